@@ -118,9 +118,13 @@ impl Workload {
     }
 
     fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::BoundWorkload, Error> {
-        let spec = match options.simulation {
+        let spec = match &options.simulation {
             None => self.as_found(data, Some(&options.cancel))?,
-            Some(_) => self.spec.clone().bind(data).map_err(Error::one)?,
+            Some(simulation) => {
+                let mut spec = self.spec.clone().bind(data).map_err(Error::one)?;
+                super::read_ahead::find(&mut spec, data, simulation.usual.as_ref().and_then(|device| device.read_ahead));
+                spec
+            }
         };
         self.check_is_faithful(&spec)?;
         Ok(spec)

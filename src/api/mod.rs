@@ -16,6 +16,7 @@ mod options;
 mod planning;
 mod probe;
 pub mod process;
+mod read_ahead;
 mod results;
 mod saving;
 mod series;

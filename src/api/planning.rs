@@ -83,6 +83,7 @@ impl Workload {
         let mut spec = self.spec.clone().bind(data)?;
         let _scope = cancel.map(Cancel::enter_scope);
         find_datasets(&mut spec, data, cancel.is_some())?;
+        super::read_ahead::find(&mut spec, data, None);
         Ok(spec)
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::human;
+use crate::base::{human, os};
 use crate::base::supervise::{self, Cancel};
 use crate::compiler::{Compiler, Error, Workload};
 use crate::dataset;
@@ -129,7 +129,10 @@ pub fn probe(options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Resul
         ("latency", time(latency)),
         ("open_latency", time(open_latency)),
     ];
-    let fields: String = lines.iter().map(|(name, value)| format!("  {name} = {value}\n")).collect();
+    // A window of one page is the same as no read-ahead.
+    let read_ahead = os::read_ahead_bytes(prober.session.data).map(|bytes| bytes.clamp(4096, spec::MAX_REQUEST));
+    let read_ahead_line = read_ahead.map(|bytes| ("read_ahead", format!("{} KiB", bytes >> 10)));
+    let fields: String = lines.iter().chain(&read_ahead_line).map(|(name, value)| format!("  {name} = {value}\n")).collect();
     let block = format!(
         "# As `wlrun probe` measured it from one host.\nstorage {} {{\n{fields}}}\n",
         name_of(prober.session.data)
@@ -143,6 +146,7 @@ pub fn probe(options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Resul
         iops,
         latency,
         open_latency,
+        read_ahead,
         block,
         warnings,
     })

@@ -9,5 +9,6 @@ pub mod human;
 pub mod json;
 pub mod os;
 pub mod random;
+pub mod read_around;
 pub mod supervise;
 pub mod units;

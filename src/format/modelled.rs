@@ -63,6 +63,11 @@ impl Files {
         self.format.has_footer() && self.are_existing()
     }
 
+    /// The length of the file that has this layout, or `None` for a file that is a folder of several objects.
+    pub fn mapped_len(&self, layout: &Layout) -> Option<u64> {
+        (!self.format.is_folder_of_chunks()).then(|| layout.totals().1)
+    }
+
     /// A table's footer takes a second request if the first did not reach its start.
     pub fn index_requests(&self) -> u64 {
         let lengths = (self.format.is_table() && self.count > 0).then(|| self.table_lengths(0));

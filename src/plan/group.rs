@@ -1,5 +1,6 @@
 //! The epochs of phases that run together, and the plan of a `mix` or an `each`.
 
+use super::fetches::Fetches;
 use super::schedule::{Epoch, Schedule};
 use super::summary::PhasePlan;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -56,6 +57,7 @@ impl PhasePlan {
             index_bytes_per_epoch: sum(|member| member.index_bytes_per_epoch),
             smallest_request_bytes: members.iter().map(|member| member.smallest_request_bytes).min().unwrap_or(0),
             largest_request_bytes: members.iter().map(|member| member.largest_request_bytes).max().unwrap_or(0),
+            fetches: Fetches::of_group(members),
             requests_in_flight: members.iter().map(|member| member.requests_in_flight).max().unwrap_or(0),
             memory_bytes: members.iter().map(|member| member.memory_bytes).max().unwrap_or(0),
             ..Self::default()

@@ -6,6 +6,7 @@ mod cost;
 mod counts;
 mod cursor;
 mod executable;
+mod fetches;
 mod fit;
 mod group;
 mod list;

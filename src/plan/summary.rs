@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::alignment::{MIN_ALIGNMENT, check_direct_writes};
 use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
+use super::fetches::Fetches;
 use super::schedule::{Epoch, Schedule};
 use super::sizes::PlannedSizes;
 use super::timetable::Timetable;
@@ -144,6 +145,9 @@ pub struct PhasePlan {
     pub(crate) smallest_request_bytes: u64,
     pub(crate) largest_request_bytes: u64,
     pub(crate) request_sizes: Option<PlannedSizes>,
+    /// What page faults fetch from the storage, under `io = mmap`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fetches: Option<Fetches>,
     pub(crate) selected: Option<Selected>,
     /// The `copy` that is proved to stage everything that this phase reads.
     pub(crate) staged_by: Option<String>,
@@ -358,7 +362,10 @@ impl PhasePlan {
                 return Err(error.help(format!("{change}, or read in a later phase")));
             }
             let staged_by = staging::prove(workload, phase, files)?.map(|copy| copy.name.clone());
-            let plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
+            let mut plan = Self { staged_by, ..Self::new(epoch, is_sketch) };
+            if !is_sketch {
+                plan.fetches = Fetches::of(workload, epoch, &plan);
+            }
             plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, phase.repeats())));
         }
         let outer = schedules[0].phase.group.as_ref().map(|(group, _)| Self::of_group(group, &epochs, &plans));

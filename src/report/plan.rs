@@ -85,7 +85,7 @@ fn jobs(page: &mut Page, workload: &BoundWorkload, plan: &Plan) {
         plan.jobs.iter().map(|job| job.phases.iter().filter_map(demand).reduce(f64::max)).sum::<Option<f64>>()
     };
     if let (Some(bytes), Some(requests)) =
-        (sum(|phase| phase.demand_bytes_per_second), sum(|phase| phase.demand_requests_per_second))
+        (sum(PhasePlan::storage_bytes_per_second), sum(PhasePlan::storage_requests_per_second))
     {
         let figures = format!("{} · {} requests/s", bandwidth(bytes), large(requests));
         page.row("demand", format!("{} for full use of all accelerators", page.strong(&figures)));

@@ -5,7 +5,7 @@ use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, Steps, Verb};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, ReadAheadSource, Steps, Verb};
 use crate::plan::{PhasePlan, StagePlan};
 
 /// The fastest flash takes about this long to answer, in seconds.
@@ -233,12 +233,25 @@ impl PhaseText<'_> {
         {
             self.page.row("", size_percentiles([sizes.p10, sizes.p50, sizes.p90]));
         }
+        self.fetches();
         let footers = match plan.index_bytes_per_epoch {
             0 => String::new(),
             total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
         };
         self.page
             .row("opens", format!("{}{} {each}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+    }
+
+    fn fetches(&mut self) {
+        let Some(fetches) = &self.plan.fetches else { return };
+        let fetched = bytes(fetches.bytes_per_epoch as f64);
+        self.page.row("fetched", format!("about {fetched} an epoch, in {}", counted(fetches.requests_per_epoch, "request")));
+        let source = match fetches.read_ahead_source {
+            ReadAheadSource::Declared => "the storage's `read_ahead`",
+            ReadAheadSource::Device => "the device's `read_ahead_kb`",
+            ReadAheadSource::Default => "the default `read_ahead`",
+        };
+        self.page.row("", format!("a page fault fetches up to {}, {source}", human::size(fetches.read_ahead_bytes)));
     }
 
     fn concurrency(&mut self) {
@@ -285,13 +298,18 @@ impl PhaseText<'_> {
         let spec = self.spec;
         let plan = self.plan;
         let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
-            (&spec.steps, plan.demand_bytes_per_second, plan.demand_requests_per_second, plan.demand_opens_per_second)
+            (&spec.steps, plan.storage_bytes_per_second(), plan.storage_requests_per_second(), plan.demand_opens_per_second)
         else {
             return;
         };
         let figures =
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
+        let asked_bytes = plan.demand_bytes_per_second.unwrap_or(bytes);
+        let asked_requests = plan.demand_requests_per_second.unwrap_or(requests);
+        if plan.fetches.is_some() {
+            self.page.row("", format!("in page faults, for {} of samples", bandwidth(asked_bytes)));
+        }
         let floor = steps.min_au.filter(|floor| *floor > 0.0);
         let asleep = plan.demand_worker_sleep.unwrap_or(0.0);
         // Little's law: the time that each request may take at some AU, its share of the opens included.
@@ -314,8 +332,8 @@ impl PhaseText<'_> {
             );
         }
         let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
-            Rate::Bytes(limit) => limit / bytes,
-            Rate::Requests(limit) => limit / requests,
+            Rate::Bytes(limit) => limit / asked_bytes,
+            Rate::Requests(limit) => limit / asked_requests,
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");

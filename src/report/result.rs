@@ -159,7 +159,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         let from_memory = from_memory.map_or(String::new(), |share| format!("; {} from memory", percent(share)));
         page.row("device", format!("{fetched}; cache {}, {}{from_memory}", cache.policy, json::word(cache.outcome)));
     }
-    if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
+    if let Some(fetched) = result.device_bytes
+        && (result.turns.is_some() || result.load.is_some())
+    {
         page.row("device", format!("{} fetched", bytes(fetched as f64)));
     }
     if let (Some(sizes), Some(concurrency)) = (&result.request_sizes, &result.concurrency) {

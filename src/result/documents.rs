@@ -94,6 +94,9 @@ pub struct Probed {
     pub(crate) iops: f64,
     pub(crate) latency: f64,
     pub(crate) open_latency: f64,
+    /// The device's `read_ahead_kb` in bytes, if the kernel tells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) read_ahead: Option<u64>,
     /// The `storage` block that describes what was measured.
     pub block: String,
     /// What may have distorted the figures.

@@ -193,10 +193,14 @@ pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence
 }
 
 /// How many places a unit reads, if the stream scatters parts of files over the whole dataset.
-fn seeks_per_unit(epoch: &Epoch) -> Option<f64> {
+pub fn seeks_per_unit(epoch: &Epoch) -> Option<f64> {
     let stages = || epoch.schedule.phase.stages.iter().map(|(stage, _)| stage);
     let after_split = || stages().skip_while(|stage| !matches!(stage, Stage::Split(_)));
     let scatter = after_split().position(|stage| matches!(stage, Stage::Shuffle(Shuffle::All) | Stage::Draw { .. }))?;
     let are_neighbours_grouped = after_split().take(scatter).any(|stage| matches!(stage, Stage::Group(_)));
-    Some(if are_neighbours_grouped { 1.0 } else { epoch.pieces as f64 / epoch.units as f64 })
+    // A window of scattered documents reads one place in each document that it touches.
+    let packs_scattered = after_split().skip(scatter).any(|stage| matches!(stage, Stage::Pack(_)));
+    let window = epoch.schedule.phase.window_bytes().filter(|_| packs_scattered);
+    let per_piece = window.map_or(1.0, |bytes| 1.0 + (bytes - 1) as f64 / epoch.schedule.files.mean_sample_bytes());
+    Some(if are_neighbours_grouped { 1.0 } else { per_piece * epoch.pieces as f64 / epoch.units as f64 })
 }

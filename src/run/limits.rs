@@ -6,7 +6,7 @@ use crate::cluster::Comm;
 use crate::format::max_index_bytes;
 use crate::lang::expr::{Shuffle, Stage};
 use crate::lang::spec::{BoundWorkload, Phase, Verb};
-use crate::plan::{Plan, Schedule};
+use crate::plan::{PhasePlan, Plan, Schedule};
 
 /// A generous estimate of the memory that a worker needs besides its buffers.
 const BYTES_PER_WORKER: u128 = 2048;
@@ -34,7 +34,9 @@ pub fn check_hosts(spec: &BoundWorkload, comm: &Comm) -> Result<(), Diagnostic> 
 
 /// Checks that all hosts have the same plan, since each host scans existing data by itself.
 pub fn check_plans_agree(plan: &Plan, comm: &Comm) -> Result<(), Diagnostic> {
-    let local_hash = serde_json::to_vec(&(&plan.datasets, &plan.phases)).map_or(0, |text| crc32fast::hash(&text));
+    // What a mapping fetches depends on each host's device and memory.
+    let phases: Vec<_> = plan.phases.iter().map(|phase| PhasePlan { fetches: None, ..phase.clone() }).collect();
+    let local_hash = serde_json::to_vec(&(&plan.datasets, phases)).map_or(0, |text| crc32fast::hash(&text));
     let all: Vec<u32> = comm.exchange(&local_hash)?;
     let Some(other) = all.iter().position(|hash| *hash != all[0]) else { return Ok(()) };
     let message = format!("{} finds other files than {}", comm.title(other), comm.title(0));

@@ -55,7 +55,7 @@ pub enum Request<'a> {
     Open {
         name: &'a str,
         measure: bool,
-        /// The final size of an uploaded object, if it is known.
+        /// The final size of an uploaded object, or the size of a file that a simulation maps, if it is known.
         len: Option<u64>,
     },
     Transfer(Transfer),

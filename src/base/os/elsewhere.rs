@@ -20,6 +20,10 @@ pub fn memory_bytes() -> u64 {
 
 pub fn minimise_timer_slack() {}
 
+pub fn read_ahead_bytes(_folder: &std::path::Path) -> Option<u64> {
+    None
+}
+
 pub fn major_faults() -> Option<u64> {
     None
 }

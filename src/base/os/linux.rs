@@ -31,6 +31,16 @@ pub fn major_faults() -> Option<u64> {
     status.rsplit_once(')')?.1.split_whitespace().nth(9)?.parse().ok()
 }
 
+/// The `read_ahead_kb` that applies to the files in a folder, in bytes. Btrfs and overlayfs do not tell it this way.
+pub fn read_ahead_bytes(folder: &std::path::Path) -> Option<u64> {
+    let device = rustix::fs::stat(folder).ok()?.st_dev;
+    let number = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
+    // A partition has the setting of its disk.
+    let paths = [format!("/sys/class/bdi/{number}/read_ahead_kb"), format!("/sys/dev/block/{number}/../bdi/read_ahead_kb")];
+    let text = paths.iter().find_map(|path| std::fs::read_to_string(path).ok())?;
+    text.trim().parse::<u64>().ok()?.checked_mul(1024)
+}
+
 pub fn drop_clean_pages(file: &File) -> io::Result<()> {
     Ok(rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?)
 }

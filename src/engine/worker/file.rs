@@ -93,8 +93,14 @@ impl Worker {
             cx.resources.name = name;
             return Ok(());
         }
-        let len =
-            if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
+        let len = match &self.file.layout {
+            _ if cx.phase.uploads() => self.cursor.encoder().and_then(|encoder| encoder.len_of(object)),
+            // A simulation cuts the read-around of a mapping at the end of its file.
+            Some(layout) if cx.state.context.hooks.sampled_ranks.is_some() && cx.phase.reads_mapped_dataset() => {
+                cx.state.schedule.files.mapped_len(layout)
+            }
+            _ => None,
+        };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len }, cx);
         cx.resources.name = name;
         opened

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::path::Path;
 
 use super::words::{Cache, Io, Open, Scheme, Verb, Word};
-use super::{Content, DlioFiles, IoMode, MAX_REQUEST, Phase, Target, Workload};
+use super::{Content, DlioFiles, IoMode, MAX_REQUEST, Phase, ReadAhead, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
 
@@ -32,6 +32,7 @@ pub struct BoundPhase {
     pub request: Bytes,
     pub io: Io,
     pub fsync: bool,
+    pub read_ahead: ReadAhead,
 }
 
 impl Deref for BoundPhase {
@@ -102,6 +103,7 @@ impl<P: Into<Phase>> Workload<P> {
             request: phase.wanted.request.unwrap_or(auto_request),
             io: if uses_files { phase.wanted.io } else { Io::Buffered },
             fsync: phase.wanted.fsync && remote.is_none(),
+            read_ahead: self.read_ahead_of(phase.target),
             declared: phase,
         })
     }

@@ -13,6 +13,7 @@ pub struct Device {
     pub requests: Option<f64>,
     pub latency: Option<Distribution>,
     pub open_latency: Option<Distribution>,
+    pub read_ahead: Option<u64>,
     pub count: u64,
     pub is_per_host: bool,
 }

@@ -287,6 +287,7 @@ pub const ALL: &[Field] = table! {
         "iops": Type::Frequency, Unset, "For simulation: the maximum IOPS (requests a second) of one device. The default is no limit.";
         "latency": Type::Times, Unset, "For simulation: the time that a request takes in addition to queueing and transfer. The default is zero.";
         "open_latency": Type::Times, Unset, "For simulation: the time that opening a file takes. The default is zero.";
+        "read_ahead": Type::Size(MAX_REQUEST), Unset, "For `plan` and simulation: the window that a page fault fetches under `io = mmap`. The default is the `read_ahead_kb` of the data's device, or 128 KiB if that cannot be read.";
         "devices": Type::Count(1, 1 << 24), Count(1), "For simulation: the number of identical devices that the data is spread over.";
     }
     Rules {

@@ -14,6 +14,7 @@ mod phase;
 mod phase_index;
 mod phase_tree;
 mod placement;
+mod read_ahead;
 mod rulebook;
 mod selection;
 mod settings;
@@ -41,6 +42,7 @@ pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, St
 pub use phase_index::PhaseIndex;
 pub use phase_tree::PhaseTree;
 pub use placement::{Placement, Tier};
+pub use read_ahead::{ReadAhead, ReadAheadSource};
 pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};

@@ -110,7 +110,8 @@ pub async fn simulate(
     let phase = epochs[0].schedule.phase.clone();
     let steps_before = simulated_phase.records[0].steps;
     let start = tasks.clock.now();
-    let requests = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>() / scale.weight;
+    let planned = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>();
+    let requests = (planned + simulated_phase.planned_fetches) / scale.weight;
     // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
     let deadline = if phase.model().is_some() { Nanos::MAX } else { deadline };
     let is_cut = simulated_phase.sampling_plan.may_skip && phase.dataset().is_some() && requests > OPERATIONS;

@@ -26,7 +26,8 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
         .iter()
         .zip(&simulated_phase.distributions)
         .map(|(record, distributions)| record.result(simulated_phase.status, distributions));
-    let measured: Vec<PhaseResult> = measured.collect();
+    let mut measured: Vec<PhaseResult> = measured.collect();
+    measured.iter_mut().enumerate().for_each(|(member, result)| simulated_phase.add_fetches(member, result));
     let outer = simulated_phase
         .phase()
         .group
@@ -99,6 +100,7 @@ pub fn warnings(spec: &BoundWorkload, results: &[PhaseResult]) -> Vec<Warning> {
                 let follows_cap = phase.dataset().is_some_and(|index| is_partial[index]);
                 [
                     (is_cached, "the page cache"),
+                    (phase.io == Io::Mmap && phase.verb == Verb::Read && phase.model().is_some(), "read-around"),
                     (phase.decode != Decode::None, "the time that decoding takes"),
                     (phase.hints.is_collective, "MPI-IO's aggregation"),
                     (follows_cap, "that a capped write left only part of the data"),

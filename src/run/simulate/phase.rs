@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::epoch::{self, SimulatedEpoch};
-use super::sampling::{OPERATIONS, SamplingPlan};
+use super::sampling::{self, OPERATIONS, SamplingPlan};
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use super::world::World;
 use crate::base::clock::Clock;
@@ -16,7 +16,8 @@ use crate::cluster::Machine;
 use crate::engine::{Distributions, PhaseContext, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Phase};
 use crate::plan::PlannedPhase;
-use crate::result::{Load, PhaseStatus};
+use crate::result::{Load, PhaseResult, PhaseStatus};
+use crate::run::caching;
 use crate::run::record::Record;
 use crate::run::reports::Measured;
 use crate::run::runner::{self, Epochs, Joined, Nested, Runner};
@@ -38,6 +39,8 @@ pub struct SimulatedPhase {
     pub distributions: Vec<Distributions>,
     /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
+    /// The planned number of requests that all members' page faults make in one epoch.
+    pub planned_fetches: f64,
     pub status: PhaseStatus,
     /// The operations and the time that were simulated rather than skipped, and the load in that time.
     pub operations: u64,
@@ -115,6 +118,7 @@ impl SimulatedPhase {
             routes,
             records,
             planned,
+            planned_fetches: members.iter().map(|member| sampling::fetches(member.summary) as f64).sum(),
             status: PhaseStatus::Skipped,
             operations: 0,
             simulated: Nanos::ZERO,
@@ -123,6 +127,21 @@ impl SimulatedPhase {
             latest: None,
             deadline: Nanos::MAX,
         })
+    }
+
+    /// Fills in what a member's page faults fetched, and how many of its reads they spared the storage.
+    pub fn add_fetches(&self, member: usize, result: &mut PhaseResult) {
+        let (Some(reads), Some(latest)) = (&self.routes[member].mapped, &self.latest) else { return };
+        let counts = reads.counts.get();
+        let total = &self.records[member].total;
+        let copied = (total.payload + total.overhead).as_f64();
+        result.device_bytes = Some((counts.bytes as f64 * copied / counts.copied_bytes.max(1) as f64).round() as u64);
+        let epoch = &latest.epochs[member];
+        if let Some(per_unit) = caching::seeks_per_unit(epoch) {
+            let seeks_per_copy = (per_unit * epoch.units as f64 / self.planned[member] as f64).min(1.0);
+            let seeks = (counts.copies as f64 * seeks_per_copy).max(1.0);
+            result.cached_share = Some((1.0 - counts.major_faults as f64 / seeks).max(0.0));
+        }
     }
 
     fn add_epochs(&mut self, simulated: &SimulatedEpoch, times: u64) -> Result<(), Diagnostic> {

@@ -31,9 +31,14 @@ pub struct SamplingPlan {
     pub may_skip: bool,
 }
 
+/// The requests that page faults make in an epoch. Each is simulated, besides the read that caused it.
+pub fn fetches(plan: &PhasePlan) -> u128 {
+    plan.fetches.as_ref().map_or(0, |fetches| fetches.requests_per_epoch)
+}
+
 fn operations(plan: &PhasePlan) -> f64 {
     // Unlimited epochs end with their `duration`, after a number that only the run can tell.
-    (plan.requests_per_epoch + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
+    (plan.requests_per_epoch + plan.opens_per_epoch + fetches(plan)) as f64 * plan.epochs.unwrap_or(1) as f64
 }
 
 /// Whether time may be skipped. Skipping would hide a phase's load from whatever runs meanwhile, and keep a cache from
@@ -158,5 +163,5 @@ impl Budget {
 
 fn simulated(plan: &PhasePlan, requests_joined: u64) -> f64 {
     let requests = (plan.requests_per_epoch / u128::from(requests_joined)).max(plan.opens_per_epoch);
-    (requests + plan.opens_per_epoch) as f64 * plan.epochs.unwrap_or(1) as f64
+    (requests + plan.opens_per_epoch + fetches(plan)) as f64 * plan.epochs.unwrap_or(1) as f64
 }

@@ -6,10 +6,11 @@ use std::rc::Rc;
 
 use super::tasks::Tasks;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
 use crate::lang::check;
 use crate::lang::expr::Value;
 use crate::lang::spec::{BoundPhase, BoundWorkload, Device, Kind, Node, Target, Verb};
-use crate::storage::modelled::{Cache, Devices, Links, Route, Shared};
+use crate::storage::modelled::{Cache, Devices, Links, MappedReads, Route, Shared};
 
 pub struct World {
     pub tasks: Rc<Tasks>,
@@ -140,6 +141,11 @@ impl World {
             request: phase.request,
             index_requests,
             tier_counts: Default::default(),
+            mapped: phase.reads_mapped_dataset().then(|| MappedReads {
+                read_ahead_bytes: phase.read_ahead.bytes,
+                memory_bytes: part.host_memory().unwrap_or_else(host::memory_bytes),
+                counts: Default::default(),
+            }),
         })
     }
 }

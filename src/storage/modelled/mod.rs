@@ -1,6 +1,7 @@
 //! Simulated storage: queues of known speed on a virtual clock, with no real I/O. `docs/simulation.md` has the model.
 
 mod cache;
+mod faults;
 mod queues;
 
 use std::cell::{Cell, RefCell};
@@ -10,6 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use cache::Cache;
+pub use faults::MappedReads;
 pub use queues::{Devices, Links};
 
 use super::kept_files::{KeptFiles, ObjectId, Switch};
@@ -17,6 +19,7 @@ use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
 use crate::base::units::{Bytes, Nanos};
+use faults::Faults;
 use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;
@@ -38,6 +41,8 @@ pub struct Route {
     /// The number of requests that it takes to read an index.
     pub index_requests: u64,
     pub tier_counts: Cell<TierCounts>,
+    /// This is set if the phase reads through mappings.
+    pub mapped: Option<MappedReads>,
 }
 
 /// How the simulated ranks represent all ranks.
@@ -67,6 +72,7 @@ pub struct Modelled {
     kept: KeptFiles<u64>,
     pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
+    faults: Faults,
 }
 
 impl Modelled {
@@ -85,6 +91,7 @@ impl Modelled {
             kept: KeptFiles::default(),
             pending: BTreeMap::new(),
             meter,
+            faults: Faults::default(),
         }
     }
 
@@ -156,8 +163,11 @@ impl Backend for Modelled {
             Demand { now, host, file: self.files[worker], offset: 0, len: 0, requests: 1, writes: route.writes, scale };
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
-            Request::Open { name, .. } => {
+            Request::Open { name, len, .. } => {
                 self.files[worker] = id(name);
+                if let Some(reads) = &route.mapped {
+                    self.faults.open(reads, worker, id(name), len);
+                }
                 now + route
                     .source
                     .iter()
@@ -170,6 +180,10 @@ impl Backend for Modelled {
             | Request::Mkdir { name }
             | Request::Rename { name, .. } => route.serve(&route.devices, Demand { file: id(name), ..demand }),
             Request::Close { .. } if route.has_empty_files => route.transfer(demand).max(now + Nanos(1)),
+            Request::Close { .. } if route.mapped.is_some() => {
+                self.faults.close(worker, demand.file);
+                return Some(completion);
+            }
             // A write has ended only once it is on the device.
             Request::Sync { .. } | Request::Close { .. } => return Some(completion),
             Request::Transfer(transfer) => {
@@ -177,8 +191,13 @@ impl Backend for Modelled {
                 (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));
                 let requests =
                     if transfer.is_data { Bytes(len).div_ceil(route.request).max(1) } else { route.index_requests };
+                let demand = Demand { offset: transfer.offset, len, requests, ..demand };
+                let end = match route.mapped {
+                    Some(_) => self.faults.start(route, worker, demand).unwrap_or(now),
+                    None => route.transfer(demand),
+                };
                 // Time must pass, or unlimited epochs would never end.
-                route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + Nanos(1))
+                end.max(now + Nanos(1))
             }
         };
         self.meter.operations.set(number + 1);
@@ -193,7 +212,15 @@ impl Backend for Modelled {
     fn reap(&mut self, done: &mut Vec<Completion>) {
         let now = self.clock.now();
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= now) {
-            done.push(first.remove());
+            let completion = first.remove();
+            let worker = completion.tag.worker as usize;
+            match self.faults.resume(&self.routes[worker % self.routes.len()], worker, now) {
+                Some(ready) => {
+                    let number = self.meter.operations.replace(self.meter.operations.get() + 1);
+                    self.pending.insert((ready, number), completion);
+                }
+                None => done.push(completion),
+            }
         }
         self.note_next();
     }

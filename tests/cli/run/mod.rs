@@ -11,6 +11,7 @@ mod nested_phases;
 mod pack;
 mod page_cache;
 mod planned_requests;
+mod read_around;
 mod simulate;
 mod stream_shapes;
 mod syncs_and_opens;

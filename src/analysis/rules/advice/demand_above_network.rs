@@ -7,7 +7,7 @@ use crate::base::human::{bandwidth, percent};
 pub(super) fn check(context: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
     let (network, place) = context.cluster("network")?;
     let ranks = context.workload.ranks as f64;
-    let demand = (*plan)?.demand_bytes_per_second? / ranks * (ranks / context.hosts()).ceil();
+    let demand = (*plan)?.storage_bytes_per_second()? / ranks * (ranks / context.hosts()).ceil();
     (demand > network).then(|| {
         let message = format!(
             "phase `{}` demands {} of a host whose network has {}",

@@ -16,6 +16,7 @@ pub fn device(node: &Node) -> Option<Device> {
             requests: rate("iops"),
             latency: fields.distribution("latency"),
             open_latency: fields.distribution("open_latency"),
+            read_ahead: node.size("read_ahead"),
             count: fields.count("devices").unwrap_or(1),
             is_per_host: fields.word("scope") == Some(Reach::Host),
         },
