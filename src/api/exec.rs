@@ -122,7 +122,7 @@ impl Workload {
             None => self.as_found(data, Some(&options.cancel))?,
             Some(simulation) => {
                 let mut spec = self.spec.clone().bind(data).map_err(Error::one)?;
-                super::read_ahead::find(&mut spec, data, simulation.usual.as_ref().and_then(|device| device.read_ahead));
+                super::read_around::find_read_ahead(&mut spec, data, simulation.usual.as_ref().and_then(|device| device.read_ahead));
                 spec
             }
         };
@@ -141,7 +141,7 @@ impl Workload {
     ) -> RunResult {
         let locations = locations::measured(spec, Some(phases), data);
         let locations: Vec<String> = locations.iter().map(|location| location.display().to_string()).collect();
-        let describe = |Machine { name, kernel, cores, memory_bytes }| Host { name, kernel, cores, memory_bytes };
+        let describe = |Machine { name, kernel, cores, memory_bytes, .. }| Host { name, kernel, cores, memory_bytes };
         RunResult {
             schema: result::SCHEMA.into(),
             version: env!("CARGO_PKG_VERSION").into(),

@@ -63,9 +63,9 @@ impl Files {
         self.format.has_footer() && self.are_existing()
     }
 
-    /// The length of the file that has this layout, or `None` for a file that is a folder of several objects.
-    pub fn mapped_len(&self, layout: &Layout) -> Option<u64> {
-        (!self.format.is_folder_of_chunks()).then(|| layout.totals().1)
+    /// The length of a modelled file, or `None` for a file that is a folder of several objects.
+    pub fn mapped_len(&self, file: u64) -> Option<u64> {
+        if self.format.is_folder_of_chunks() { None } else { Some(self.layout(file)?.totals().1) }
     }
 
     /// A table's footer takes a second request if the first did not reach its start.
@@ -77,7 +77,7 @@ impl Files {
     }
 
     /// The length of a table's file, and the length of its footer.
-    fn table_lengths(&self, file: u64) -> (u64, u64) {
+    pub(super) fn table_lengths(&self, file: u64) -> (u64, u64) {
         let of_entry = |entry: &super::Entry| (entry.stored, entry.stored.saturating_sub(entry.payload));
         self.content().map_or_else(|| of_entry(&self.entries()[file as usize]), |content| table::expected_len(content))
     }

@@ -1,6 +1,6 @@
 //! What the storage sees of an epoch under `io = mmap`, found by replaying one host's reads against the kernel's rules.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::{Deserialize, Serialize};
@@ -107,8 +107,30 @@ struct Replay {
     halfway: Option<FetchCounts>,
     cursor: Cursor,
     layout: Option<(u64, Layout)>,
-    /// Each worker's mappings, by the identity of their objects.
-    mappings: HashMap<(u64, u64), HashMap<u64, Mapping>>,
+    /// The mappings of each rank and worker.
+    mappings: HashMap<(u64, u64), Mappings>,
+}
+
+/// One worker's open objects, by their identity.
+#[derive(Default)]
+struct Mappings {
+    open: HashMap<u64, Mapping>,
+    oldest_first: VecDeque<u64>,
+}
+
+impl Mappings {
+    /// Finds an object's mapping, or makes one. At most `max_open` objects stay open.
+    fn get(&mut self, id: u64, max_open: u64, map: impl FnOnce() -> Mapping) -> &mut Mapping {
+        if !self.open.contains_key(&id) {
+            if self.open.len() as u64 >= max_open
+                && let Some(oldest) = self.oldest_first.pop_front()
+            {
+                self.open.remove(&oldest);
+            }
+            self.oldest_first.push_back(id);
+        }
+        self.open.entry(id).or_insert_with(map)
+    }
 }
 
 impl Replay {
@@ -127,7 +149,9 @@ impl Replay {
     fn run(&mut self, epoch: &Epoch, ranks: u64) -> bool {
         let shares: Vec<_> = (0..ranks).map(|rank| epoch.share(rank)).collect();
         let units = shares.iter().map(|share| share.units).max().unwrap_or(0);
-        let workers = self.schedule.phase.workers.max(1);
+        // Under `open = at_start`, a rank's workers share their mappings.
+        let phase = &self.schedule.phase;
+        let workers = if phase.open == Open::AtStart { 1 } else { phase.workers };
         (0..units).all(|unit| {
             let mut busy = (0..).zip(&shares).filter(|(_, share)| unit < share.units);
             busy.all(|(rank, share)| self.read_unit(&share.list, unit, (rank, unit % workers)))
@@ -138,9 +162,10 @@ impl Replay {
     fn read_unit(&mut self, list: &List, unit: u64, worker: (u64, u64)) -> bool {
         let Schedule { phase, files, .. } = &self.schedule;
         let mappings = self.mappings.entry(worker).or_default();
-        if phase.open == Open::PerUnit {
-            mappings.clear();
+        if phase.open.closes_after_unit() {
+            *mappings = Mappings::default();
         }
+        let max_open = if phase.open.keeps_files() { phase.max_kept_files.unwrap_or(u64::MAX) } else { 1 };
         self.cursor.start_unit(&self.schedule, list, unit);
         loop {
             let file = self.cursor.piece().file;
@@ -156,13 +181,12 @@ impl Replay {
             };
             let layout = self.layout.as_ref().map(|(_, layout)| layout);
             let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((file, slice.object));
-            if matches!(phase.open, Open::PerUnit | Open::PerFile) && !mappings.contains_key(&id) {
-                mappings.clear();
-            }
-            let len = || layout.and_then(|layout| files.mapped_len(layout));
-            let mapping = mappings.entry(id).or_insert_with(|| Mapping::new(id, len(), phase.read_ahead.bytes));
+            let mapping = mappings.get(id, max_open, || Mapping::new(id, files.mapped_len(file), phase.read_ahead.bytes));
             let mut copy = self.pages.start_copy(mapping, slice.offset, slice.len);
             self.pages.advance(mapping, &mut copy, Nanos::ZERO, &mut |_, _| Nanos::ZERO);
+            if phase.open == Open::PerSample && slice.completes > 0 {
+                *mappings = Mappings::default();
+            }
 
             let replayed = self.pages.counts.copies + self.pages.counts.requests;
             if replayed >= MAX_REPLAYED {

@@ -10,6 +10,7 @@ mod jobs;
 pub mod limits;
 pub mod locations;
 mod object;
+mod open_files;
 mod phase;
 mod prepare;
 mod record;

@@ -191,6 +191,8 @@ impl Started {
                 comm: comm.clone(),
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
+                shared_files: Default::default(),
+                modelled_cores: None,
             };
             let schedule = setup.schedule.clone();
             let folder = directory.path().into();

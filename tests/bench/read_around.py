@@ -30,9 +30,9 @@ EXISTING = {
     "rows": 'existing = "rows/*.arrow"',
 }
 PATTERNS = {
-    "nanoGPT": ("tokens", f"read = {WINDOWS}; batch = 12; steps = 40; prefetch = 0; open = per_unit"),
-    "Megatron": ("documents", f"read = {PACKED}; batch = 8; steps = 40; workers = 2; open = once"),
-    "Arrow rows": ("rows", f"read = {WINDOWS}; batch = 32; steps = 20; workers = 2; open = once"),
+    "nanoGPT": ("tokens", f"read = {WINDOWS}; batch = 12; steps = 40; workers = 0; open = per_unit"),
+    "Megatron": ("documents", f"read = {PACKED}; batch = 8; steps = 40; workers = 2; open = at_start"),
+    "Arrow rows": ("rows", f"read = {WINDOWS}; batch = 32; steps = 20; workers = 2; open = at_start"),
     "file in order": ("tokens", "read = data | blocks(1 MiB); batch = 4; steps = 50"),
 }
 

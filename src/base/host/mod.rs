@@ -1,6 +1,7 @@
 //! What this machine has, and what this process has used of it.
 
 mod cgroup;
+mod cpu;
 mod cpu_wait;
 mod memory;
 
@@ -14,6 +15,7 @@ use rustix::time::ClockId;
 use crate::base::units::Nanos;
 
 pub use crate::base::os::{major_faults, memory_bytes, minimise_timer_slack};
+pub use cpu::{compute_for, usable_cores};
 pub use cpu_wait::CpuWait;
 pub use memory::{memory_limit, memory_limits};
 
@@ -56,6 +58,12 @@ pub fn device_bytes_read() -> Option<u64> {
 /// The bytes that `read` and similar calls have returned to this process, whether from a cache or not.
 pub fn bytes_read_by_calls() -> Option<u64> {
     proc_value("/proc/self/io", "rchar:")
+}
+
+/// How many more memory mappings this process may have, if the kernel says.
+pub fn spare_mappings() -> Option<u64> {
+    let in_use = fs::read_to_string("/proc/self/maps").ok()?.lines().count() as u64;
+    Some(proc_value("/proc/sys/vm/max_map_count", "")?.saturating_sub(in_use))
 }
 
 /// How many more files may be open at once, after raising the soft limit as far as allowed.

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::compute::Computation;
 use super::count::Done;
 use super::{Context, Step, Stop, Worker};
 use crate::base::host;
@@ -41,7 +42,15 @@ pub enum Processing {
         samples: u64,
         position: u64,
     },
-    /// The first of `samples` is ready at `until`.
+    /// The phase reads inline, and these samples are preprocessed only when a step asks for them.
+    Deferred {
+        samples: u64,
+        position: u64,
+    },
+    /// The worker spends CPU time on its event loop's thread, or waits for a slice of that time on the pool.
+    Computing(Computation),
+    ComputingElsewhere(Computation),
+    /// The worker sleeps, or its computing is simulated. The first of `samples` is ready at `until`.
     Preprocessing {
         samples: u64,
         position: u64,
@@ -59,6 +68,9 @@ impl Worker {
         self.admit(slice.works_on, cx)?;
         self.open(self.cursor.piece().file, slice.object, cx)?;
         self.read_known_index(cx)?;
+        if self.file.awaits_first_request && self.split_first_request(cx) {
+            return Ok(());
+        }
         self.await_rate(slice.len, cx)?;
         let position = self.position;
         self.position += slice.completes;
@@ -67,8 +79,18 @@ impl Worker {
         self.advance_cursor(cx)
     }
 
+    /// Applies `first_request`, and returns whether that has changed the cursor's request.
+    #[inline(never)]
+    fn split_first_request(&mut self, cx: &Context) -> bool {
+        self.file.awaits_first_request = false;
+        cx.phase.wanted.first_request.is_some_and(|len| self.cursor.split_request(len.get()))
+    }
+
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
-        self.start_request(Slice::of_index(offset, len), 0, true, cx)
+        self.file.awaits_first_request = false;
+        let mut slice = Slice::of_index(offset, len);
+        slice.object = self.file.object;
+        self.start_request(slice, 0, true, cx)
     }
 
     #[inline(always)]
@@ -212,7 +234,19 @@ impl Worker {
         loop {
             match self.processing {
                 Processing::Idle => {}
-                Processing::Decoding { .. } => return Err(Stop::Blocked),
+                Processing::Deferred { samples, position } => {
+                    if self.waits_for_step(cx) {
+                        return Err(Stop::Blocked);
+                    }
+                    self.processing = Processing::Idle;
+                    self.preprocess(samples, position, cx.resources.now, cx);
+                    continue;
+                }
+                Processing::Decoding { .. } | Processing::ComputingElsewhere(_) => return Err(Stop::Blocked),
+                Processing::Computing(_) => {
+                    self.compute(cx)?;
+                    continue;
+                }
                 Processing::Preprocessing { samples, position, until } => {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
@@ -304,16 +338,24 @@ impl Worker {
         Ok(())
     }
 
-    /// Starts the `preprocess` sleep. Each sleep counts from the end of the last, so that late wake-ups do not add up.
+    /// Starts `preprocess`. Each sleep counts from the end of the last, so that late wake-ups do not add up.
     #[inline]
     fn preprocess(&mut self, samples: u64, position: u64, from: Nanos, cx: &mut Context) {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
+            Some(_) if self.waits_for_step(cx) => self.processing = Processing::Deferred { samples, position },
             Some(time) => {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
-                self.processing =
-                    Processing::Preprocessing { samples, position, until: from + time.draw_time(key, position) };
+                let context = &cx.state.context;
+                self.processing = if context.clock.is_real() && !cx.phase.preprocess_sleeps {
+                    Processing::Computing(Computation { samples, position, from, time, key })
+                } else {
+                    let time = time.draw_time(key, position);
+                    let cores = context.hooks.modelled_cores.as_ref();
+                    let until = cores.map_or(from + time, |cores| cores.finish(self.rank, from, time));
+                    Processing::Preprocessing { samples, position, until }
+                };
             }
         }
     }

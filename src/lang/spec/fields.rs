@@ -178,16 +178,20 @@ pub const ALL: &[Field] = table! {
             "The maximum number of steps in each epoch.";
         "duration": Type::Time, Unset, [AnyPhase, ForAll, Translated],
             "The time limit, like fio's `runtime`. It counts from the start of the first epoch, or from the end of `warmup`. All ranks stop on the same step.";
-        "workers": Type::Count(1, 1 << 16), Count(1), [AnyPhase, ForAll, Translated],
-            "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time.";
+        "workers": Type::Count(0, 1 << 16), Count(1), [AnyPhase, ForAll, Translated],
+            "The number of readers or writers per rank, like `DataLoader` workers. Each worker handles one unit at a time. With 0, a phase with steps reads each batch only when the previous step has ended.";
         "depth": Type::Count(1, 4096), Count(1), [Verbs(DATA_VERBS), Inherited, Translated],
             "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
         "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
             "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
+        "first_request": Type::Size(MAX_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
+            "The maximum size of the first request after each open. Pillow and NumPy read 4 KiB first, which changes the kernel's read-ahead.";
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],
-            "With `per_file`, a worker keeps its last file open. With `per_unit`, it opens the file again for each unit. With `once`, it keeps all its files open until the epoch ends, as fio does.";
+            "When files are opened. With `per_file`, a worker keeps its last file open. With `per_unit` or `per_sample`, it opens the file again for each unit or sample. With `keep`, it keeps all its files open, and with `keep(N)` the N that it used last. With `at_start`, each rank opens every file once for all its workers.";
+        "persistent_workers": Type::Bool, Bool(false), [Verbs(&["read"]), Inherited, LeftOut],
+            "Whether the files and headers that a worker keeps outlive the epoch, like `DataLoader`'s argument of that name.";
         "decode": Type::Words(Decode::WORDS), Word("none"), [Verbs(&["read", "load"]), Inherited, LeftOut],
             "What happens to the bytes that are read. With `none`, they only reach memory. `verify` checks them, and compares them with what was written if wlrun wrote them. `full` builds arrays or record batches, as a data loader does.";
         "transform": Type::Transforms, Unset, [Verbs(&["read"]), MemberOnly, LeftOut],
@@ -205,7 +209,7 @@ pub const ALL: &[Field] = table! {
         "prefetch": NATURAL, TwiceWorkers, [Steps, MemberOnly, LeftOut],
             "The prefetch depth: the number of batches that a rank may have ready, or be reading, ahead of its accelerator.";
         "order": Type::Words(Order::WORDS), Word("ready"), [Steps, MemberOnly, LeftOut],
-            "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order.";
+            "With `ready`, batches fill in the order in which samples arrive. With `strict`, they fill in stream order. With `round_robin`, each worker fills batches from its own units, and the workers take turns.";
         "barrier": Type::Bool, Bool(true), [Steps, MemberOnly, LeftOut],
             "Whether every rank waits for the slowest rank after each step.";
         "all_reduce": Type::Size(1 << 53), Unset, [Steps, MemberOnly, LeftOut],
@@ -213,7 +217,9 @@ pub const ALL: &[Field] = table! {
         "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, Forbidden, LeftOut],
             "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
         "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), MemberOnly, LeftOut],
-            "The preprocessing time: how long a worker sleeps for each sample.";
+            "The preprocessing time: the CPU time that a worker spends on each sample.";
+        "preprocess_sleeps": Type::Bool, Bool(false), [Verbs(&["read", "write"]), MemberOnly, LeftOut],
+            "Whether workers sleep for `preprocess` and so use no CPU, as they do for DLIO's `preprocess_time`.";
         "think": Type::Times, Unset, [AnyPhase, PerTurnOrUnit, LeftOut],
             "The think time, like fio's `thinktime`: how long a worker sleeps after each unit.";
         "pause": Type::Times, Unset, [AnyPhase, ForAll, LeftOut],
@@ -268,6 +274,7 @@ pub const ALL: &[Field] = table! {
     }
     Cluster {
         "hosts": Type::Count(1, 1 << 24), Unset, "The number of hosts.";
+        "cores": Type::Count(1, 1 << 20), Unset, "The CPU cores of one host. `plan` and `simulate` compare `preprocess` with them; `exec` finds the real number.";
         "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
         "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` compares the demand with it, and `simulate` models it.";
     }

@@ -1,57 +1,43 @@
-//! The two sizes that decide what a read through a mapping fetches: the storage's read-ahead, and a host's memory.
+//! How far a phase with steps reads ahead of its accelerators, through `prefetch` and through shuffle buffers.
 
-use serde::{Deserialize, Serialize};
+use super::phase::Phase;
+use super::words::Order;
+use crate::lang::expr::{ShuffleBuffer, Stage};
 
-use super::{BoundPhase, Io, Kind, Node, Target, Verb, Workload};
-use crate::lang::expr::Value;
-
-/// The `read_ahead_kb` that Linux gives a device unless its driver or a rule of udev sets another.
-const DEFAULT_READ_AHEAD_BYTES: u64 = 128 << 10;
-
-#[derive(Clone, Copy, Debug)]
-pub struct ReadAhead {
-    pub bytes: u64,
-    pub source: ReadAheadSource,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum ReadAheadSource {
-    /// The field `read_ahead` of a `storage` block.
-    Declared,
-    /// The `read_ahead_kb` of the device that holds the data.
-    Device,
-    Default,
-}
-
-impl Node {
-    /// The value of a field that is a size, if the field is set.
-    pub fn size(&self, field: &str) -> Option<u64> {
-        let Some(Value::Number(number)) = &self.setting(field).value else { return None };
-        number.floor_u64()
-    }
-}
-
-impl<P> Workload<P> {
-    /// The read-ahead of a target's storage, as far as the source tells.
-    pub(super) fn read_ahead_of(&self, target: Target) -> ReadAhead {
-        let storage = self.target_node(target).children_of(Kind::Storage).next();
-        match storage.and_then(|storage| storage.size("read_ahead")) {
-            Some(bytes) => ReadAhead { bytes, source: ReadAheadSource::Declared },
-            None => ReadAhead { bytes: DEFAULT_READ_AHEAD_BYTES, source: ReadAheadSource::Default },
-        }
+impl Phase {
+    pub fn shuffle_buffer(&self) -> Option<ShuffleBuffer> {
+        if let Some((Stage::Buffer(buffer), _)) = self.stages.last() { Some(*buffer) } else { None }
     }
 
-    /// The workload's `cluster.memory`.
-    pub fn host_memory(&self) -> Option<u64> {
-        self.settings.children_of(Kind::Cluster).next()?.size("memory")
+    pub fn is_round_robin(&self) -> bool {
+        self.steps.as_ref().is_some_and(|steps| steps.order == Order::RoundRobin)
     }
-}
 
-impl BoundPhase {
-    /// Whether the phase reads a dataset's bytes through mappings.
-    pub fn reads_mapped_dataset(&self) -> bool {
-        self.io == Io::Mmap && self.verb == Verb::Read && self.dataset().is_some() && !self.moves_no_bytes
+    /// How many places in a rank make batches. Each has a shuffle buffer, if the stream has that stage.
+    pub fn batch_makers(&self) -> u64 {
+        if self.is_round_robin() { self.workers } else { 1 }
+    }
+
+    /// The samples that a rank's shuffle buffers hold when they are full.
+    pub fn buffered_samples(&self) -> u64 {
+        self.shuffle_buffer().map_or(0, |buffer| buffer.size.saturating_mul(self.batch_makers()))
+    }
+
+    /// The whole batches that a rank's shuffle buffers hold when they are full.
+    pub fn buffered_batches(&self) -> u64 {
+        self.steps.as_ref().map_or(0, |steps| self.buffered_samples() / steps.batch)
+    }
+
+    /// The most batches by which a rank's reads are ahead of its accelerator.
+    pub fn batches_ahead(&self) -> u64 {
+        self.steps.as_ref().map_or(0, |steps| steps.prefetch.saturating_add(self.buffered_batches()))
+    }
+
+    /// How many of an epoch's `steps_run` need no reads, because they empty the shuffle buffers. The buffers drain
+    /// only where a rank's list of `listed_samples` ends, so an epoch that stops earlier has no such steps.
+    pub fn draining_steps(&self, steps_run: u64, listed_samples: u64) -> u64 {
+        let Some(steps) = &self.steps else { return 0 };
+        let unused_batches = (listed_samples / steps.batch).saturating_sub(steps_run);
+        self.buffered_batches().saturating_sub(unused_batches).min(steps_run)
     }
 }

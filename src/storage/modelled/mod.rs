@@ -8,16 +8,17 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use cache::Cache;
 pub use faults::MappedReads;
 pub use queues::{Devices, Links};
 
-use super::kept_files::{KeptFiles, ObjectId, Switch};
+use super::kept_files::{KeptFile, OpenFile, restore};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
+use crate::base::read_around::Mapping;
 use crate::base::units::{Bytes, Nanos};
 use faults::Faults;
 use queues::Demand;
@@ -62,14 +63,22 @@ pub struct Meter {
     pub operations: Cell<u64>,
 }
 
+#[derive(Clone, Default)]
+struct SimulatedFile {
+    id: u64,
+    /// The workers of a rank may share a mapping, and with it the kernel's count of misses.
+    mapping: Option<Arc<Mutex<Mapping>>>,
+}
+
+impl OpenFile for SimulatedFile {}
+
 pub struct Modelled {
     clock: Arc<VirtualClock>,
     /// The routes, which are assigned to the workers round-robin.
     routes: Vec<Rc<Route>>,
     scale: Scale,
     /// Each worker's open file.
-    files: Vec<u64>,
-    kept: KeptFiles<u64>,
+    files: Vec<SimulatedFile>,
     pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
     faults: Faults,
@@ -83,16 +92,7 @@ impl Modelled {
         workers: usize,
         meter: Rc<Meter>,
     ) -> Self {
-        Self {
-            clock,
-            routes,
-            scale,
-            files: vec![0; workers],
-            kept: KeptFiles::default(),
-            pending: BTreeMap::new(),
-            meter,
-            faults: Faults::default(),
-        }
+        Self { clock, routes, scale, files: vec![SimulatedFile::default(); workers], pending: BTreeMap::new(), meter, faults: Faults::default() }
     }
 
     fn note_next(&self) {
@@ -139,16 +139,12 @@ impl Route {
 }
 
 impl Backend for Modelled {
-    fn switch(&mut self, worker: u32, switch: Switch) -> bool {
-        let file = &mut self.files[worker as usize];
-        let mut current = Some(*file);
-        let is_switched = self.kept.switch(worker, &mut current, switch);
-        *file = current.unwrap_or(*file);
-        is_switched
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        Some(Arc::new(self.files[worker as usize].clone()))
     }
 
-    fn first_kept(&self, worker: u32) -> Option<ObjectId> {
-        self.kept.first(worker)
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files[worker as usize] = Arc::unwrap_or_clone(restore(file));
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
@@ -160,14 +156,13 @@ impl Backend for Modelled {
         let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
         let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
         let demand =
-            Demand { now, host, file: self.files[worker], offset: 0, len: 0, requests: 1, writes: route.writes, scale };
+            Demand { now, host, file: self.files[worker].id, offset: 0, len: 0, requests: 1, writes: route.writes, scale };
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
-            Request::Open { name, len, .. } => {
-                self.files[worker] = id(name);
-                if let Some(reads) = &route.mapped {
-                    self.faults.open(reads, worker, id(name), len);
-                }
+            Request::Open { name, len, maps, .. } => {
+                let map = |reads: &MappedReads| Arc::new(Mutex::new(Mapping::new(id(name), len, reads.read_ahead_bytes)));
+                let mapping = if maps { route.mapped.as_ref().map(map) } else { None };
+                self.files[worker] = SimulatedFile { id: id(name), mapping };
                 now + route
                     .source
                     .iter()
@@ -180,10 +175,6 @@ impl Backend for Modelled {
             | Request::Mkdir { name }
             | Request::Rename { name, .. } => route.serve(&route.devices, Demand { file: id(name), ..demand }),
             Request::Close { .. } if route.has_empty_files => route.transfer(demand).max(now + Nanos(1)),
-            Request::Close { .. } if route.mapped.is_some() => {
-                self.faults.close(worker, demand.file);
-                return Some(completion);
-            }
             // A write has ended only once it is on the device.
             Request::Sync { .. } | Request::Close { .. } => return Some(completion),
             Request::Transfer(transfer) => {
@@ -192,8 +183,8 @@ impl Backend for Modelled {
                 let requests =
                     if transfer.is_data { Bytes(len).div_ceil(route.request).max(1) } else { route.index_requests };
                 let demand = Demand { offset: transfer.offset, len, requests, ..demand };
-                let end = match route.mapped {
-                    Some(_) => self.faults.start(route, worker, demand).unwrap_or(now),
+                let end = match &self.files[worker].mapping {
+                    Some(mapping) => self.faults.start(route, worker, mapping, demand).unwrap_or(now),
                     None => route.transfer(demand),
                 };
                 // Time must pass, or unlimited epochs would never end.
@@ -214,7 +205,9 @@ impl Backend for Modelled {
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= now) {
             let completion = first.remove();
             let worker = completion.tag.worker as usize;
-            match self.faults.resume(&self.routes[worker % self.routes.len()], worker, now) {
+            let route = &self.routes[worker % self.routes.len()];
+            let mapping = self.files[worker].mapping.as_ref();
+            match mapping.and_then(|mapping| self.faults.resume(route, worker, mapping, now)) {
                 Some(ready) => {
                     let number = self.meter.operations.replace(self.meter.operations.get() + 1);
                     self.pending.insert((ready, number), completion);

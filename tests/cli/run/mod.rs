@@ -1,16 +1,19 @@
 //! `wlrun exec` and `wlrun simulate`.
 
 mod accelerators;
+mod arrival;
 mod checkpoints;
 mod empty_files_and_directories;
 mod exec;
 mod jobs;
+mod kept_files;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;
 mod pack;
 mod page_cache;
 mod planned_requests;
+mod preprocessing;
 mod read_around;
 mod simulate;
 mod stream_shapes;

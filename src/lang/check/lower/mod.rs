@@ -10,8 +10,10 @@ mod jobs;
 mod model;
 mod mpiio;
 mod nesting;
+mod opens;
 mod phase;
 mod place;
+mod read_ahead;
 mod selection;
 pub mod speed;
 
@@ -45,6 +47,9 @@ pub fn workload(
         let hosts = Fields { node: cluster, errors: fields.errors }.count("hosts")?;
         Some((hosts, cluster.place_of("hosts").clone()))
     });
+    let host_cores = node
+        .children_of(Kind::Cluster)
+        .find_map(|cluster| Fields { node: cluster, errors: fields.errors }.count("cores"));
     // A workload with only datasets is valid, because they can still be generated.
     if !has_jobs && node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).next().is_none() {
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
@@ -76,6 +81,7 @@ pub fn workload(
         accelerator,
         hosts,
         host_count,
+        host_cores,
         datasets: datasets.into_iter().collect::<Option<_>>()?,
         models: models.into_iter().collect::<Option<_>>()?,
         placements,
@@ -135,6 +141,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
         group::link(&mut tree.members);
+        tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);
     }
     Some(trees)
@@ -275,6 +282,7 @@ fn word<W: Word>(node: &Node, name: &str) -> Option<W> {
     match node.setting(name).value.as_ref()? {
         Value::Word(word) => W::from_word(word),
         Value::None => W::from_word("none"),
+        Value::Keep(_) => W::from_word("keep"),
         Value::Hints(_) => W::from_word("mpiio"),
         _ => None,
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, entries, io_modes, nesting, selection, word};
+use super::{Fields, entries, io_modes, nesting, opens, read_ahead, selection, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Open, Phase, Placement, Rate,
+    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate,
     Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
@@ -38,6 +38,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     let nesting = nesting::lower(&mut fields, parent);
     let (verb_word, verb) = verb(&mut fields)?;
     let steps = steps(&mut fields, verb_word, context);
+    read_ahead::check_inline(&mut fields, steps.as_ref());
     let unlimited = fields.value("epochs") == Some(&Value::Word("unlimited"));
     if unlimited && !fields.is_set("duration") {
         fields.reject(Code::MissingField, "epochs", "unlimited epochs would never end".into(), "add a `duration`");
@@ -77,9 +78,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     }
     let coalesce_gap =
         stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
-    if fields.word("open") == Some(Open::Once) && fields.word("io") == Some(Io::Mpiio) {
-        fields.forbid(&["open"], "to `io = mpiio`, where the library opens the files");
-    }
+    opens::check(&mut fields, verb, coalesce_gap.is_some());
     let syncs = write_syncs(&mut fields)?;
     let node = fields.node;
     Some(Phase {
@@ -102,7 +101,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         stream_seed: fields.count("stream_seed")?,
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
         duration: fields.time("duration"),
-        workers: fields.count("workers")?,
+        workers: fields.count("workers")?.max(1),
+        reads_inline: fields.count("workers")? == 0,
         depth: fields.count("depth")?,
         wanted: IoSettings {
             request: match fields.value("request")? {
@@ -110,6 +110,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
                 Value::Word(_) => Some(Bytes(MAX_REQUEST)),
                 _ => Some(Bytes(fields.count("request")?)),
             },
+            first_request: fields.count("first_request").map(Bytes),
             io: fields.word("io")?,
             fsync: verb == Verb::Write && fields.flag("fsync")? && (syncs.field().is_none() || fields.is_set("fsync")),
         },
@@ -118,10 +119,13 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         deliver,
         io_span: node.place_of("io").clone(),
         open: fields.word("open")?,
+        max_kept_files: opens::max_kept_files(&fields),
+        persistent_workers: fields.flag("persistent_workers")?,
         decode,
         cache: if moves_no_bytes { Cache::Keep } else { fields.word("cache")? },
         steps,
         preprocess: fields.distribution("preprocess"),
+        preprocess_sleeps: fields.flag("preprocess_sleeps")?,
         think: fields.distribution("think"),
         pause: fields.distribution("pause"),
         rate: fields.number("rate").map(|rate| match rate.dimension {
