@@ -1,4 +1,7 @@
 //! A model of what Linux fetches when a process copies bytes out of a mapped file. `docs/simulation.md` has the rules.
+//!
+//! The kernel also counts each mapping's misses and hits, and stops reading around once the misses lead by 100. That is
+//! left out, because a fault is retried once its page has arrived, and the retry counts as a hit.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -6,12 +9,6 @@ use std::ops::Range;
 use super::units::Nanos;
 
 const PAGE: u64 = 4096;
-/// A fault also maps the cached pages in its aligned block of this many pages, so those pages cause no further fault.
-const FAULT_AROUND_PAGES: u64 = 16;
-/// Once a mapping's misses exceed its hits by more than this, a miss fetches only its own page.
-const MAX_MISSES_WITH_READ_AROUND: u32 = 100;
-/// The kernel counts no further than this.
-const MAX_MISSES: u32 = 1000;
 /// A longer fetch is split into requests of this many pages, which are in flight together.
 const MAX_REQUEST_PAGES: u64 = 256;
 
@@ -42,21 +39,17 @@ pub struct FetchCounts {
     pub copied_bytes: u64,
 }
 
-/// What the kernel remembers for one open file.
+#[derive(Clone, Copy)]
 pub struct Mapping {
     file: u64,
     len: u64,
     window_pages: u64,
-    misses: u32,
-    /// The marked page of the latest window, and the index after that window's last page.
-    latest_window: Option<(u64, u64)>,
 }
 
 /// The rest of a copy out of a mapping.
 pub struct PendingCopy {
+    mapping: Mapping,
     pages: Range<u64>,
-    /// The cached pages before this index have been mapped by this copy's earlier faults.
-    mapped_until: u64,
 }
 
 /// Issues a request for an offset and a length, and returns the time at which the request ends.
@@ -75,14 +68,9 @@ impl FetchCounts {
 }
 
 impl Mapping {
-    /// A file whose `len` is unknown is taken to end where the furthest copy ends.
+    /// A file whose `len` is unknown is taken to end where each copy ends.
     pub fn new(file: u64, len: Option<u64>, read_ahead_bytes: u64) -> Self {
-        let window_pages = (read_ahead_bytes / PAGE).max(1);
-        Self { file, len: len.unwrap_or(0), window_pages, misses: 0, latest_window: None }
-    }
-
-    fn count_hits(&mut self, hits: u64) {
-        self.misses = u64::from(self.misses).saturating_sub(hits) as u32;
+        Self { file, len: len.unwrap_or(0), window_pages: (read_ahead_bytes / PAGE).max(1) }
     }
 }
 
@@ -98,37 +86,31 @@ impl MappedPages {
         }
     }
 
-    pub fn start_copy(&mut self, mapping: &mut Mapping, offset: u64, len: u64) -> PendingCopy {
+    pub fn start_copy(&mut self, mut mapping: Mapping, offset: u64, len: u64) -> PendingCopy {
         mapping.len = mapping.len.max(offset + len);
         self.counts.copies += 1;
         self.counts.copied_bytes = self.counts.copied_bytes.saturating_add(len);
         let pages = if len == 0 { 0..0 } else { offset / PAGE..(offset + len).div_ceil(PAGE) };
-        PendingCopy { pages, mapped_until: 0 }
+        PendingCopy { mapping, pages }
     }
 
     /// Goes on with a copy. Returns the time until which it must wait for a page, or `None` once it is complete.
-    pub fn advance(&mut self, mapping: &mut Mapping, copy: &mut PendingCopy, now: Nanos, fetch: Fetch) -> Option<Nanos> {
+    pub fn advance(&mut self, copy: &mut PendingCopy, now: Nanos, fetch: Fetch) -> Option<Nanos> {
+        let mapping = &copy.mapping;
         while !copy.pages.is_empty() {
             self.evict();
             let page = copy.pages.start;
             let id = (mapping.file, page);
             let held = self.holding(id);
-            let mut end = page + 1;
+            copy.pages.start = page + 1;
             match held {
-                None => self.miss(mapping, page, fetch),
-                Some(_) if self.marks.remove(&id) => {
-                    mapping.count_hits(1);
-                    self.read_ahead(mapping, page, fetch);
-                }
+                None => self.read_around(mapping, page, fetch),
+                Some(_) if self.marks.remove(&id) => self.read_ahead(mapping, page, fetch),
                 Some((held_until, _)) => {
-                    end = held_until.min(copy.pages.end);
-                    end = self.marks.range(id..(mapping.file, end)).next().map_or(end, |(_, mark)| *mark);
-                    let first_block = page.max(copy.mapped_until) / FAULT_AROUND_PAGES;
-                    mapping.count_hits(end.div_ceil(FAULT_AROUND_PAGES).saturating_sub(first_block));
+                    let end = held_until.min(copy.pages.end);
+                    copy.pages.start = self.marks.range(id..(mapping.file, end)).next().map_or(end, |(_, mark)| *mark);
                 }
             }
-            copy.pages.start = end;
-            copy.mapped_until = end.next_multiple_of(FAULT_AROUND_PAGES);
             let (_, ready) = held.or_else(|| self.holding(id)).expect("a miss fetches its page");
             self.counts.major_faults += u64::from(held.is_none() || ready > now);
             if ready > now {
@@ -144,38 +126,26 @@ impl MappedPages {
         Some(*request).filter(|(end, _)| *end > page)
     }
 
-    fn miss(&mut self, mapping: &mut Mapping, page: u64, fetch: Fetch) {
-        mapping.misses = (mapping.misses + 1).min(MAX_MISSES);
-        if mapping.misses > MAX_MISSES_WITH_READ_AROUND || mapping.window_pages == 1 {
-            return self.fetch_missing(mapping, page..page + 1, fetch);
-        }
+    /// Fetches the window around a missing page, and marks the first page of its last quarter.
+    fn read_around(&mut self, mapping: &Mapping, page: u64, fetch: Fetch) {
         let start = page.saturating_sub(mapping.window_pages / 2);
         self.fetch_window(mapping, start, start + mapping.window_pages - mapping.window_pages / 4, fetch);
     }
 
-    /// Fetches the window after the latest one. If the marked `page` is not of that window, the new window starts at
-    /// the next missing page, as long as that page is near.
-    fn read_ahead(&mut self, mapping: &mut Mapping, page: u64, fetch: Fetch) {
-        let start = match mapping.latest_window {
-            Some((mark, end)) if mark == page => end,
-            _ => {
-                let mut start = page + 1;
-                while let Some((end, _)) = self.holding((mapping.file, start)) {
-                    start = end;
-                    if start - page > mapping.window_pages {
-                        return;
-                    }
-                }
-                start
+    /// Fetches the window that starts at the first missing page after a marked `page`, if that is within a window.
+    fn read_ahead(&mut self, mapping: &Mapping, page: u64, fetch: Fetch) {
+        let mut start = page + 1;
+        while let Some((end, _)) = self.holding((mapping.file, start)) {
+            start = end;
+            if start - page > mapping.window_pages {
+                return;
             }
-        };
+        }
         self.fetch_window(mapping, start, start, fetch);
     }
 
-    fn fetch_window(&mut self, mapping: &mut Mapping, start: u64, mark: u64, fetch: Fetch) {
-        let end = start + mapping.window_pages;
-        mapping.latest_window = Some((mark, end));
-        let end = end.min(mapping.len.div_ceil(PAGE));
+    fn fetch_window(&mut self, mapping: &Mapping, start: u64, mark: u64, fetch: Fetch) {
+        let end = (start + mapping.window_pages).min(mapping.len.div_ceil(PAGE));
         if mark < end && self.holding((mapping.file, mark)).is_none() {
             self.marks.insert((mapping.file, mark));
         }

@@ -1,6 +1,5 @@
 //! What the storage sees of an epoch under `io = mmap`, found by replaying one host's reads against the kernel's rules.
 
-use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ use crate::base::host;
 use crate::base::read_around::{FetchCounts, MappedPages, Mapping};
 use crate::base::units::Nanos;
 use crate::format::Layout;
-use crate::lang::spec::{BoundPhase, BoundWorkload, Open, Phase, ReadAheadSource};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Phase, ReadAheadSource};
 
 /// The replay ends after this many copies and fetches together, and the rest of the epoch is extrapolated.
 const MAX_REPLAYED: u64 = 200_000;
@@ -106,31 +105,9 @@ struct Replay {
     pages: MappedPages,
     halfway: Option<FetchCounts>,
     cursor: Cursor,
+    /// The latest file with its layout, and its length.
     layout: Option<(u64, Layout)>,
-    /// The mappings of each rank and worker.
-    mappings: HashMap<(u64, u64), Mappings>,
-}
-
-/// One worker's open objects, by their identity.
-#[derive(Default)]
-struct Mappings {
-    open: HashMap<u64, Mapping>,
-    oldest_first: VecDeque<u64>,
-}
-
-impl Mappings {
-    /// Finds an object's mapping, or makes one. At most `max_open` objects stay open.
-    fn get(&mut self, id: u64, max_open: u64, map: impl FnOnce() -> Mapping) -> &mut Mapping {
-        if !self.open.contains_key(&id) {
-            if self.open.len() as u64 >= max_open
-                && let Some(oldest) = self.oldest_first.pop_front()
-            {
-                self.open.remove(&oldest);
-            }
-            self.oldest_first.push_back(id);
-        }
-        self.open.entry(id).or_insert_with(map)
-    }
+    len: Option<u64>,
 }
 
 impl Replay {
@@ -142,36 +119,30 @@ impl Replay {
         }
         schedule.files = schedule.files.modelled().into();
         let pages = MappedPages::new(memory);
-        Self { schedule, pages, halfway: None, cursor: Cursor::default(), layout: None, mappings: HashMap::new() }
+        Self { schedule, pages, halfway: None, cursor: Cursor::default(), layout: None, len: None }
     }
 
     /// Replays the first ranks, which take turns unit by unit. Returns whether it reached the end of the epoch.
     fn run(&mut self, epoch: &Epoch, ranks: u64) -> bool {
         let shares: Vec<_> = (0..ranks).map(|rank| epoch.share(rank)).collect();
         let units = shares.iter().map(|share| share.units).max().unwrap_or(0);
-        // Under `open = at_start`, a rank's workers share their mappings.
-        let phase = &self.schedule.phase;
-        let workers = if phase.open == Open::AtStart { 1 } else { phase.workers };
         (0..units).all(|unit| {
-            let mut busy = (0..).zip(&shares).filter(|(_, share)| unit < share.units);
-            busy.all(|(rank, share)| self.read_unit(&share.list, unit, (rank, unit % workers)))
+            shares.iter().filter(|share| unit < share.units).all(|share| self.read_unit(&share.list, unit))
         })
     }
 
     /// Returns false once enough has been replayed.
-    fn read_unit(&mut self, list: &List, unit: u64, worker: (u64, u64)) -> bool {
+    fn read_unit(&mut self, list: &List, unit: u64) -> bool {
         let Schedule { phase, files, .. } = &self.schedule;
-        let mappings = self.mappings.entry(worker).or_default();
-        if phase.open.closes_after_unit() {
-            *mappings = Mappings::default();
-        }
-        let max_open = if phase.open.keeps_files() { phase.max_kept_files.unwrap_or(u64::MAX) } else { 1 };
         self.cursor.start_unit(&self.schedule, list, unit);
         loop {
             let file = self.cursor.piece().file;
             let slice = match self.cursor.op() {
                 Op::StartPiece => {
                     let known = self.layout.take().filter(|(known, _)| *known == file).map(|(_, layout)| layout);
+                    if known.is_none() {
+                        self.len = files.mapped_len(file);
+                    }
                     let layout = known.or_else(|| files.layout(file)).expect("every modelled file has a layout");
                     self.cursor.start_read(&self.schedule, &self.layout.insert((file, layout)).1);
                     continue;
@@ -181,12 +152,8 @@ impl Replay {
             };
             let layout = self.layout.as_ref().map(|(_, layout)| layout);
             let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((file, slice.object));
-            let mapping = mappings.get(id, max_open, || Mapping::new(id, files.mapped_len(file), phase.read_ahead.bytes));
-            let mut copy = self.pages.start_copy(mapping, slice.offset, slice.len);
-            self.pages.advance(mapping, &mut copy, Nanos::ZERO, &mut |_, _| Nanos::ZERO);
-            if phase.open == Open::PerSample && slice.completes > 0 {
-                *mappings = Mappings::default();
-            }
+            let mut copy = self.pages.start_copy(Mapping::new(id, self.len, phase.read_ahead.bytes), slice.offset, slice.len);
+            self.pages.advance(&mut copy, Nanos::ZERO, &mut |_, _| Nanos::ZERO);
 
             let replayed = self.pages.counts.copies + self.pages.counts.requests;
             if replayed >= MAX_REPLAYED {

@@ -59,7 +59,7 @@ impl Mapping {
         let range = from as usize..from as usize + len;
         let end = (offset + len) as u64;
         // SAFETY: the range lies in the mapping, and a failed read ends the phase.
-        if len > 0 && !unsafe { survive(range, || out.as_mut_ptr().copy_from_nonoverlapping(from, len)) } {
+        if len > 0 && !unsafe { survive(range, || copy_in_order(from, &mut out[..len])) } {
             let is_cut = len_if(true, &self.file)? < end;
             return if is_cut { Ok(0) } else { Err(Errno::IO.into()) };
         }
@@ -111,6 +111,23 @@ impl Mapping {
         }
         Arc::get_mut(self).expect("no writer shares its mapping").write(offset, transfer.bytes())
     }
+}
+
+/// Copies out of a mapping so that the page faults come in ascending order. On some CPUs, `memcpy` copies a long range
+/// backwards if both ranges are aligned alike, which would defeat the kernel's read-ahead.
+///
+/// # Safety
+///
+/// `from` must point to `out.len()` mapped bytes.
+unsafe fn copy_in_order(from: *const u8, out: &mut [u8]) {
+    const PAGE: usize = 4096;
+    const MAX_UNORDERED_BYTES: usize = 64 << 10;
+    if out.len() > MAX_UNORDERED_BYTES {
+        // SAFETY: each offset lies in the range.
+        (0..out.len()).step_by(PAGE).for_each(|offset| _ = unsafe { from.add(offset).read_volatile() });
+    }
+    // SAFETY: the caller vouches for `from`, and `out` is no part of a mapped file.
+    unsafe { out.as_mut_ptr().copy_from_nonoverlapping(from, out.len()) }
 }
 
 impl OpenFile for Mapping {

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
 use super::Route;
 use super::queues::Demand;
@@ -26,28 +25,35 @@ pub(super) struct Faults {
     waiting: HashMap<usize, (Demand, PendingCopy)>,
 }
 
+impl MappedReads {
+    fn add(&self, counts: FetchCounts) {
+        self.counts.set(self.counts.get().plus(counts));
+    }
+
+    /// Counts a read of a header that the format's library does not map.
+    pub(super) fn add_unmapped(&self, bytes: u64) {
+        self.add(FetchCounts { bytes, requests: 1, copied_bytes: bytes, ..FetchCounts::default() });
+    }
+}
+
 impl Faults {
-    /// Starts a worker's copy, and returns the time until which it waits. The caller must then call [`Self::resume`].
-    pub fn start(&mut self, route: &Route, worker: usize, mapping: &Mutex<Mapping>, demand: Demand) -> Option<Nanos> {
-        self.copy(route, worker, mapping, demand, None)
-    }
-
-    /// Goes on with a worker's copy, if it has one. Returns the time until which it waits again.
-    pub fn resume(&mut self, route: &Route, worker: usize, mapping: &Mutex<Mapping>, now: Nanos) -> Option<Nanos> {
-        let (demand, copy) = self.waiting.remove(&worker)?;
-        self.copy(route, worker, mapping, Demand { now, ..demand }, Some(copy))
-    }
-
-    fn copy(&mut self, route: &Route, worker: usize, mapping: &Mutex<Mapping>, demand: Demand, begun: Option<PendingCopy>) -> Option<Nanos> {
-        let reads = route.mapped.as_ref()?;
+    /// Starts a worker's copy. If the copy must wait, returns the time at which to call [`Self::resume`].
+    pub fn start(&mut self, route: &Route, worker: usize, mapping: Mapping, demand: Demand) -> Option<Nanos> {
         // The simulated ranks of a host have their share of its memory.
-        let memory = (reads.memory_bytes as f64 / demand.scale.weight_on_host) as u64;
+        let memory = (route.mapped.as_ref()?.memory_bytes as f64 / demand.scale.weight_on_host) as u64;
         let pages = self.hosts.entry(demand.host).or_insert_with(|| MappedPages::new(memory));
-        let mapping = &mut *mapping.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut copy = begun.unwrap_or_else(|| pages.start_copy(mapping, demand.offset, demand.len));
-        let mut fetch = |offset, len| route.serve(&route.devices, Demand { offset, len, requests: 1, ..demand });
-        let ready = pages.advance(mapping, &mut copy, demand.now, &mut fetch);
-        reads.counts.set(reads.counts.get().plus(std::mem::take(&mut pages.counts)));
+        self.waiting.insert(worker, (demand, pages.start_copy(mapping, demand.offset, demand.len)));
+        self.resume(route, worker, demand.now)
+    }
+
+    /// Goes on with a worker's copy, if it has one. Returns the time until which the copy waits again.
+    pub fn resume(&mut self, route: &Route, worker: usize, now: Nanos) -> Option<Nanos> {
+        let reads = route.mapped.as_ref()?;
+        let (demand, mut copy) = self.waiting.remove(&worker)?;
+        let pages = self.hosts.get_mut(&demand.host)?;
+        let mut fetch = |offset, len| route.serve(&route.devices, Demand { now, offset, len, requests: 1, ..demand });
+        let ready = pages.advance(&mut copy, now, &mut fetch);
+        reads.add(std::mem::take(&mut pages.counts));
         if ready.is_some() {
             self.waiting.insert(worker, (demand, copy));
         }

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use cache::Cache;
 pub use faults::MappedReads;
@@ -63,11 +63,10 @@ pub struct Meter {
     pub operations: Cell<u64>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 struct SimulatedFile {
     id: u64,
-    /// The workers of a rank may share a mapping, and with it the kernel's count of misses.
-    mapping: Option<Arc<Mutex<Mapping>>>,
+    mapping: Option<Mapping>,
 }
 
 impl OpenFile for SimulatedFile {}
@@ -140,11 +139,11 @@ impl Route {
 
 impl Backend for Modelled {
     fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
-        Some(Arc::new(self.files[worker as usize].clone()))
+        Some(Arc::new(self.files[worker as usize]))
     }
 
     fn take_up(&mut self, worker: u32, file: KeptFile) {
-        self.files[worker as usize] = Arc::unwrap_or_clone(restore(file));
+        self.files[worker as usize] = *restore::<SimulatedFile>(file);
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
@@ -160,7 +159,7 @@ impl Backend for Modelled {
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
             Request::Open { name, len, maps, .. } => {
-                let map = |reads: &MappedReads| Arc::new(Mutex::new(Mapping::new(id(name), len, reads.read_ahead_bytes)));
+                let map = |reads: &MappedReads| Mapping::new(id(name), len, reads.read_ahead_bytes);
                 let mapping = if maps { route.mapped.as_ref().map(map) } else { None };
                 self.files[worker] = SimulatedFile { id: id(name), mapping };
                 now + route
@@ -183,9 +182,12 @@ impl Backend for Modelled {
                 let requests =
                     if transfer.is_data { Bytes(len).div_ceil(route.request).max(1) } else { route.index_requests };
                 let demand = Demand { offset: transfer.offset, len, requests, ..demand };
-                let end = match &self.files[worker].mapping {
+                let end = match self.files[worker].mapping {
                     Some(mapping) => self.faults.start(route, worker, mapping, demand).unwrap_or(now),
-                    None => route.transfer(demand),
+                    None => {
+                        route.mapped.iter().for_each(|reads| reads.add_unmapped(len));
+                        route.transfer(demand)
+                    }
                 };
                 // Time must pass, or unlimited epochs would never end.
                 end.max(now + Nanos(1))
@@ -206,8 +208,7 @@ impl Backend for Modelled {
             let completion = first.remove();
             let worker = completion.tag.worker as usize;
             let route = &self.routes[worker % self.routes.len()];
-            let mapping = self.files[worker].mapping.as_ref();
-            match mapping.and_then(|mapping| self.faults.resume(route, worker, mapping, now)) {
+            match self.faults.resume(route, worker, now) {
                 Some(ready) => {
                     let number = self.meter.operations.replace(self.meter.operations.get() + 1);
                     self.pending.insert((ready, number), completion);

@@ -41,11 +41,13 @@ fn each_random_page_of_a_large_file_fetches_a_window() {
 }
 
 #[test]
-fn a_mapping_that_stays_open_gives_up_after_100_misses() {
-    let sandbox = random_pages(100_000_000, "per_file");
-    let expected = 100.0 * WINDOW + 400.0 * 4096.0;
-    assert_near(&sandbox.json("plan w.wl")["phases"][0]["fetches"]["bytes_per_epoch"], expected, 0.01);
-    assert_near(&sandbox.json("simulate w.wl")["phases"][0]["device_bytes"], expected, 0.01);
+fn a_read_past_the_mark_also_fetches_the_windows_after_it() {
+    // A read of 25 pages fetches 32 pages around its first. It then passes the marks at its pages 8 and 16.
+    let sandbox = random_pages(100_000_000, "at_start");
+    let flags = "w.wl --set data.sample_size=100KiB";
+    let expected = 500.0 * 3.0 * WINDOW;
+    assert_near(&sandbox.json(&format!("plan {flags}"))["phases"][0]["fetches"]["bytes_per_epoch"], expected, 0.005);
+    assert_near(&sandbox.json(&format!("simulate {flags}"))["phases"][0]["device_bytes"], expected, 0.005);
 }
 
 #[test]
