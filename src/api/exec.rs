@@ -122,7 +122,11 @@ impl Workload {
             None => self.as_found(data, Some(&options.cancel))?,
             Some(simulation) => {
                 let mut spec = self.spec.clone().bind(data).map_err(Error::one)?;
-                super::read_around::find_read_ahead(&mut spec, data, simulation.usual.as_ref().and_then(|device| device.read_ahead));
+                super::read_around::find_read_ahead(
+                    &mut spec,
+                    data,
+                    simulation.usual.as_ref().and_then(|device| device.read_ahead),
+                );
                 spec
             }
         };

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::options::RunOptions;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::{human, os};
 use crate::base::supervise::{self, Cancel};
+use crate::base::{human, os};
 use crate::compiler::{Compiler, Error, Workload};
 use crate::dataset;
 use crate::lang::expr::Value;
@@ -132,7 +132,8 @@ pub fn probe(options: &RunOptions, mut progress: impl FnMut(&Progress)) -> Resul
     // A window of one page is the same as no read-ahead.
     let read_ahead = os::read_ahead_bytes(prober.session.data).map(|bytes| bytes.clamp(4096, spec::MAX_REQUEST));
     let read_ahead_line = read_ahead.map(|bytes| ("read_ahead", format!("{} KiB", bytes >> 10)));
-    let fields: String = lines.iter().chain(&read_ahead_line).map(|(name, value)| format!("  {name} = {value}\n")).collect();
+    let fields: String =
+        lines.iter().chain(&read_ahead_line).map(|(name, value)| format!("  {name} = {value}\n")).collect();
     let block = format!(
         "# As `wlrun probe` measured it from one host.\nstorage {} {{\n{fields}}}\n",
         name_of(prober.session.data)

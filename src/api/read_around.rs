@@ -11,7 +11,9 @@ pub(super) fn find_read_ahead(spec: &mut BoundWorkload, data: &Path, declared: O
     for phase in spec.phase_trees.iter_mut().flat_map(|tree| tree.iter_mut()) {
         let is_unknown = phase.reads_mapped_dataset() && phase.read_ahead.source == ReadAheadSource::Default;
         let Some(dataset) = phase.dataset().filter(|_| is_unknown).map(|index| &spec.datasets[index]) else { continue };
-        let of_device = || os::read_ahead_bytes(&dataset.folder(data)).or_else(|| os::read_ahead_bytes(dataset.root().unwrap_or(data)));
+        let of_device = || {
+            os::read_ahead_bytes(&dataset.folder(data)).or_else(|| os::read_ahead_bytes(dataset.root().unwrap_or(data)))
+        };
         if let Some(bytes) = declared {
             phase.read_ahead = ReadAhead { bytes, source: ReadAheadSource::Declared };
         } else if let Some(bytes) = of_device() {

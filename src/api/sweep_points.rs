@@ -79,7 +79,8 @@ fn decimal(number: f64) -> String {
 }
 
 fn device_text(device: &Device) -> String {
-    let Device { name, url, read_bytes, write_bytes, requests, latency, open_latency, read_ahead, count, is_per_host } = device;
+    let Device { name, url, read_bytes, write_bytes, requests, latency, open_latency, read_ahead, count, is_per_host } =
+        device;
     let time = |time: Distribution| match time {
         Distribution::Fixed(value) => format!("Fixed({value})"),
         Distribution::Normal { mean, stdev } => {

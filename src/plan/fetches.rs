@@ -48,7 +48,8 @@ impl Fetches {
         let earlier = earlier.unwrap_or_default();
         let to_copy = (plan.bytes_per_epoch + plan.framing_bytes_per_epoch + plan.over_read_bytes_per_epoch) as f64;
         let replays = *ranks as f64 / replayed_ranks as f64;
-        let times = (to_copy / replays - counts.copied_bytes as f64) / (counts.copied_bytes - earlier.copied_bytes).max(1) as f64;
+        let times = (to_copy / replays - counts.copied_bytes as f64)
+            / (counts.copied_bytes - earlier.copied_bytes).max(1) as f64;
         let times = if is_complete && replayed_ranks == *ranks { 0.0 } else { times };
         let total = |all: u64, earlier: u64| (all as f64 + (all - earlier) as f64 * times) * replays;
         let bytes = total(counts.bytes, earlier.bytes);
@@ -126,9 +127,8 @@ impl Replay {
     fn run(&mut self, epoch: &Epoch, ranks: u64) -> bool {
         let shares: Vec<_> = (0..ranks).map(|rank| epoch.share(rank)).collect();
         let units = shares.iter().map(|share| share.units).max().unwrap_or(0);
-        (0..units).all(|unit| {
-            shares.iter().filter(|share| unit < share.units).all(|share| self.read_unit(&share.list, unit))
-        })
+        (0..units)
+            .all(|unit| shares.iter().filter(|share| unit < share.units).all(|share| self.read_unit(&share.list, unit)))
     }
 
     /// Returns false once enough has been replayed.
@@ -152,7 +152,8 @@ impl Replay {
             };
             let layout = self.layout.as_ref().map(|(_, layout)| layout);
             let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((file, slice.object));
-            let mut copy = self.pages.start_copy(Mapping::new(id, self.len, phase.read_ahead.bytes), slice.offset, slice.len);
+            let mut copy =
+                self.pages.start_copy(Mapping::new(id, self.len, phase.read_ahead.bytes), slice.offset, slice.len);
             self.pages.advance(&mut copy, Nanos::ZERO, &mut |_, _| Nanos::ZERO);
 
             let replayed = self.pages.counts.copies + self.pages.counts.requests;

@@ -252,7 +252,8 @@ impl PhaseText<'_> {
     fn fetches(&mut self) {
         let Some(fetches) = &self.plan.fetches else { return };
         let fetched = bytes(fetches.bytes_per_epoch as f64);
-        self.page.row("fetched", format!("about {fetched} an epoch, in {}", counted(fetches.requests_per_epoch, "request")));
+        self.page
+            .row("fetched", format!("about {fetched} an epoch, in {}", counted(fetches.requests_per_epoch, "request")));
         let source = match fetches.read_ahead_source {
             ReadAheadSource::Declared => "the storage's `read_ahead`",
             ReadAheadSource::Device => "the device's `read_ahead_kb`",
@@ -324,9 +325,12 @@ impl PhaseText<'_> {
     fn demand(&mut self) {
         let spec = self.spec;
         let plan = self.plan;
-        let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
-            (&spec.steps, plan.storage_bytes_per_second(), plan.storage_requests_per_second(), plan.demand_opens_per_second)
-        else {
+        let (Some(steps), Some(bytes), Some(requests), Some(opens)) = (
+            &spec.steps,
+            plan.storage_bytes_per_second(),
+            plan.storage_requests_per_second(),
+            plan.demand_opens_per_second,
+        ) else {
             return;
         };
         let figures =

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Holds what `plan` and `simulate` expect a mapping to fetch against real runs.
 
-Each pattern runs on a local disk, where the kernel counts the bytes, and on the slow file system, which counts bytes and
-requests. Needs /dev/fuse, and 2 GB in the folder.
+Each pattern runs on a local disk, where the kernel counts the bytes, and on the slow file system, which counts bytes
+and requests. Needs /dev/fuse, and 2 GB in the folder.
 """
 
 import argparse
@@ -66,7 +66,7 @@ class Bench:
         real = self.run("exec", generated, phase, data)
         fetches = self.run("plan", generated, phase, data)["fetches"]
         simulated = self.run("simulate", generated, phase, data, "--set", latency)
-        row(name, "disk", *sizes(real, real["device_bytes"], fetches, simulated), "", "", "", "")
+        row(name, "ext4", *sizes(real, real["device_bytes"], fetches, simulated), "", "", "", "")
 
         with slow_fs(data, self.folder / "mount", DELAY_SECONDS) as mount:
             fetches = self.run("plan", EXISTING[files], phase, mount.path)["fetches"]
@@ -78,7 +78,7 @@ class Bench:
             counts = mount.counts()
         row(
             name,
-            "slow",
+            "FUSE",
             *sizes(real, counts.bytes - scan.bytes, fetches, simulated),
             f"{counts.reads - scan.reads:,}",
             f"{fetches['requests_per_epoch']:,}",

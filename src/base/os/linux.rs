@@ -36,7 +36,8 @@ pub fn read_ahead_bytes(folder: &std::path::Path) -> Option<u64> {
     let device = rustix::fs::stat(folder).ok()?.st_dev;
     let number = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
     // A partition has the setting of its disk.
-    let paths = [format!("/sys/class/bdi/{number}/read_ahead_kb"), format!("/sys/dev/block/{number}/../bdi/read_ahead_kb")];
+    let paths =
+        [format!("/sys/class/bdi/{number}/read_ahead_kb"), format!("/sys/dev/block/{number}/../bdi/read_ahead_kb")];
     let text = paths.iter().find_map(|path| std::fs::read_to_string(path).ok())?;
     text.trim().parse::<u64>().ok()?.checked_mul(1024)
 }

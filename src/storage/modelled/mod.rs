@@ -91,7 +91,15 @@ impl Modelled {
         workers: usize,
         meter: Rc<Meter>,
     ) -> Self {
-        Self { clock, routes, scale, files: vec![SimulatedFile::default(); workers], pending: BTreeMap::new(), meter, faults: Faults::default() }
+        Self {
+            clock,
+            routes,
+            scale,
+            files: vec![SimulatedFile::default(); workers],
+            pending: BTreeMap::new(),
+            meter,
+            faults: Faults::default(),
+        }
     }
 
     fn note_next(&self) {
@@ -154,8 +162,16 @@ impl Backend for Modelled {
         let scale = self.scale;
         let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
         let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
-        let demand =
-            Demand { now, host, file: self.files[worker].id, offset: 0, len: 0, requests: 1, writes: route.writes, scale };
+        let demand = Demand {
+            now,
+            host,
+            file: self.files[worker].id,
+            offset: 0,
+            len: 0,
+            requests: 1,
+            writes: route.writes,
+            scale,
+        };
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
             Request::Open { name, len, maps, .. } => {

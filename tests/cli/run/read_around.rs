@@ -11,7 +11,7 @@ fn random_pages(pages: u64, open: &str) -> Sandbox {
     Sandbox::with(&format!(
         "dataset data {{
           format = raw; samples_per_file = {pages}; sample_size = 4 KiB
-          storage {{ read_ahead = 128 KiB; latency = 1 ms }}
+          storage = disk; storage disk {{ read_ahead = 128 KiB; latency = 1 ms }}
         }}
         phase train {{
           read = data | samples | shuffle | shard | group(batch)
@@ -62,7 +62,7 @@ fn a_file_in_order_is_fetched_once_in_windows() {
     // The larger dataset is too long to replay, so its figures are extrapolated.
     for files in [2, 2000] {
         let sandbox = Sandbox::with(&format!(
-            "dataset data {{ format = raw; files = {files}; file_size = 64 MiB; storage {{ read_ahead = 128 KiB }} }}
+            "dataset data {{ format = raw; files = {files}; file_size = 64 MiB; storage = disk; storage disk {{ read_ahead = 128 KiB }} }}
             phase scan {{ read = data; io = mmap }}"
         ));
         let fetches = &sandbox.json("plan w.wl")["phases"][0]["fetches"];
