@@ -1,12 +1,17 @@
 //! Makes a trial of `max` long enough that neither its prefetch nor its first step decides the answer.
 
 use crate::base::diagnostic::Code;
+use crate::base::host;
 use crate::compiler::Workload;
 use crate::lang::spec::{BoundPhase, Kind};
 use crate::plan::Plan;
 
 /// Growing a dataset that has too few files for one step takes at most this many tries.
 const MAX_TRIES: usize = 16;
+/// A read through a mapping fetches at most about this many windows of read-ahead besides its own bytes.
+const MAX_WINDOWS_PER_READ: f64 = 3.0;
+/// A mapped dataset is grown to this many times what a host caches of it, so that at most 5% of its reads are hits.
+const DATA_PER_CACHED_BYTE: f64 = 20.0;
 
 pub struct Lengthening<'a> {
     /// The workload, with the trial's number of ranks.
@@ -15,6 +20,7 @@ pub struct Lengthening<'a> {
     /// An epoch should have this many times more steps than are prefetched.
     pub steps_per_prefetch: u64,
     pub may_add_files: bool,
+    pub is_simulated: bool,
 }
 
 impl Lengthening<'_> {
@@ -67,6 +73,24 @@ impl Lengthening<'_> {
         }
     }
 
+    /// How many files a phase that maps parts of files needs, so that its page faults seldom find their pages cached.
+    fn files_beyond_read_around(&self, phase: &BoundPhase) -> Option<u64> {
+        let spec = &self.workload.spec;
+        if !phase.reads_mapped_dataset() || !phase.splits_files() {
+            return None;
+        }
+        let dataset = spec.datasets[phase.dataset()?].generated()?;
+        let steps = phase.steps.as_ref()?;
+        let sample_bytes = dataset.content.sample.mean_bytes();
+        let places = phase.window_bytes().map_or(1.0, |window| 1.0 + window as f64 / sample_bytes);
+        let fetched_per_sample = places * (sample_bytes + MAX_WINDOWS_PER_READ * phase.read_ahead.bytes as f64);
+        let step_count = steps.cap.map_or(f64::INFINITY, |cap| cap.max(self.wanted_steps(phase)) as f64);
+        let samples_per_host = step_count * steps.batch as f64 * spec.ranks.div_ceil(spec.host_count) as f64;
+        let memory = spec.host_memory().unwrap_or_else(host::memory_bytes) as f64;
+        let wanted_bytes = (samples_per_host * fetched_per_sample).min(memory) * DATA_PER_CACHED_BYTE;
+        Some((wanted_bytes / (dataset.bytes() as f64 / dataset.files as f64)).ceil() as u64)
+    }
+
     fn add_files(&self, sets: &mut Vec<String>) {
         let spec = &self.workload.spec;
         let declared: Vec<Option<u64>> = spec.datasets.iter().map(|dataset| Some(dataset.generated()?.files)).collect();
@@ -83,6 +107,11 @@ impl Lengthening<'_> {
         // `best` holds the smallest file counts that have given the most steps so far, and those steps.
         let mut best: Option<(Vec<Option<u64>>, Vec<u64>)> = None;
         let mut files = declared.clone();
+        for phase in self.phases.iter().filter(|_| self.is_simulated) {
+            if let Some((dataset, count)) = phase.dataset().zip(self.files_beyond_read_around(phase)) {
+                files[dataset] = files[dataset].max(Some(count));
+            }
+        }
         for _ in 0..MAX_TRIES {
             let steps = match self.steps_with(&with_files(&files)) {
                 // More files add no steps to a stream that takes a fixed number of units.

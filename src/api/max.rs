@@ -271,6 +271,7 @@ impl MaxSearch<'_> {
                 FULL_STEPS_PER_PREFETCH
             },
             may_add_files: lengthens_data,
+            is_simulated: self.options.simulation.is_some(),
         };
         let longer = lengthening.sets();
         if !longer.is_empty() {

@@ -10,5 +10,6 @@ pub mod json;
 pub mod os;
 pub mod random;
 pub mod read_around;
+pub mod stamp;
 pub mod supervise;
 pub mod units;

@@ -58,6 +58,14 @@ fn a_small_file_is_fetched_once_and_cannot_pass() {
 }
 
 #[test]
+fn a_simulated_search_outgrows_a_small_file_and_counts_the_windows() {
+    // Each rank demands 131 MB/s, so 500 MB/s give 4 ranks an AU of 95%, and 5 ranks 76%.
+    let sets = "--set data.storage.bandwidth=500MB/s --set data.storage.latency=1us --set train.prefetch=2";
+    let search = random_pages(100_000, "per_unit").json(&format!("max w.wl --simulate --set train.min_au=88% {sets}"));
+    assert_eq!(search["ranks"], 4);
+}
+
+#[test]
 fn a_file_in_order_is_fetched_once_in_windows() {
     // The larger dataset is too long to replay, so its figures are extrapolated.
     for files in [2, 2000] {
