@@ -45,6 +45,7 @@ impl Mean {
     }
 }
 
+#[derive(Clone)]
 pub struct Record {
     pub schedule: Schedule,
     pub medium: Medium,
@@ -56,6 +57,8 @@ pub struct Record {
     cached_bytes: f64,
     cpu_wait: Option<f64>,
     pub goodput: Goodput,
+    /// The cores that `preprocess` needs for one accelerator.
+    pub preprocess_cores: Option<f64>,
     pub total: Counters,
     /// The samples that were read, including samples that no step consumed.
     samples_read: u64,
@@ -67,6 +70,8 @@ pub struct Record {
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: Nanos,
     pub steps: u64,
+    /// How long the slowest rank waited for the first step of the first epoch, if every rank took that step.
+    first_wait: Option<Nanos>,
     usage: Usage,
     au: Mean,
     pub epochs_run: u64,
@@ -104,6 +109,7 @@ impl Record {
             cached_bytes: 0.0,
             cpu_wait: None,
             goodput: Goodput::new(&schedule.phase),
+            preprocess_cores: schedule.phase.preprocess_cores(),
             total: Counters::default(),
             samples_read: 0,
             tier: None,
@@ -113,6 +119,7 @@ impl Record {
             hosts: hosts.into_iter().enumerate().map(host).collect(),
             elapsed: Nanos::ZERO,
             steps: 0,
+            first_wait: None,
             usage: Usage {
                 cpu: Duration::ZERO,
                 called_bytes: (schedule.phase.deliver == Deliver::Gds
@@ -129,6 +136,18 @@ impl Record {
                 .map(|rank| (RankResult { rank, ..RankResult::default() }, Mean::default()))
                 .collect(),
         }
+    }
+
+    /// Makes this the record of a phase without steps. Call this before the first epoch.
+    pub fn drop_steps(&mut self) {
+        self.schedule = self.schedule.without_steps();
+        self.goodput = Goodput::new(&self.schedule.phase);
+    }
+
+    /// Counts data that was read from a file system, of which memory served `cached` bytes.
+    pub fn add_reads(&mut self, bytes: f64, cached: f64) {
+        self.read_bytes += bytes;
+        self.cached_bytes += cached;
     }
 
     pub fn add_eviction(&mut self, eviction: Eviction) {
@@ -157,13 +176,15 @@ impl Record {
             au.add(epoch_au, 1);
         }
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
+        if self.epochs_run == 0 && steps > 0 {
+            self.first_wait = report.ranks.iter().filter_map(|rank| Some(rank.steps?.first_wait)).max();
+        }
         let bytes = data_bytes(&sum).as_f64();
         let mut cached = 0.0;
         if let Some(evidence) = measured.cache {
             let major_faults = self.usage.major_faults.and(usage.major_faults);
             cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
-            self.read_bytes += bytes;
-            self.cached_bytes += cached;
+            self.add_reads(bytes, cached);
         }
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);
         let device_bytes = self.usage.device_bytes.and(usage.device_bytes).filter(is_credible);
@@ -288,7 +309,7 @@ impl Record {
         let steps = phase.steps.as_ref()?;
         let measured = self.reading_cpu() + self.total.pool_time.saturating_sub(self.total.decoded.check_time);
         let per_step = measured.as_f64() / self.samples_read as f64 * steps.batch as f64;
-        let cores = per_step / steps.mean_time()? + phase.preprocess_cores().unwrap_or(0.0);
+        let cores = per_step / steps.mean_time()? + self.preprocess_cores.unwrap_or(0.0);
         Some(cores).filter(|cores| cores.is_finite() && *cores > 0.0)
     }
 
@@ -304,6 +325,7 @@ impl Record {
         let ranks: Vec<RankResult> = ranks.collect();
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
         let mean_io_seconds = total.io_time.seconds() / self.ranks.len() as f64;
+        let entries = (phase.verb == Verb::List).then_some(total.entries);
         let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
         PhaseResult {
             name: phase.name.clone(),
@@ -326,6 +348,10 @@ impl Record {
             checksum: (is_scored && phase.decode == Decode::Verify && self.schedule.files.are_existing())
                 .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
+            seconds_to_first_step: self.first_wait.filter(|_| is_scored).map(Nanos::seconds),
+            entries,
+            folders: entries.map(|_| total.samples),
+            entries_per_second: entries.and_then(rate),
             turns: None,
             turns_per_second: None,
             samples_per_second: rate(total.samples),
@@ -336,6 +362,7 @@ impl Record {
                 String::from(match &phase.steps {
                     _ if !is_scored => "the phase did not finish",
                     None if phase.model().is_some() => "a checkpoint feeds no accelerator",
+                    None if phase.has_group_steps() => "the steps belong to the outer phase",
                     None => "the phase runs free, without `batch`",
                     Some(steps) if steps.mean_time().is_none() => "the phase has no `compute` time",
                     Some(_) => "no epoch has two steps, and the first does not count",

@@ -56,10 +56,7 @@ pub fn find(
             ("eviction_failed", eviction_failed(record)),
             ("eviction_unverified", eviction_unverified(record)),
             ("limited_concurrency", limited_concurrency(result, thread_layout).filter(|_| is_alone)),
-            (
-                "au_undefined",
-                result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}")),
-            ),
+            ("au_undefined", au_undefined(result)),
             (
                 "partial_dataset",
                 is_partial
@@ -75,6 +72,7 @@ pub fn of_group(members: &[Record], result: &PhaseResult, thread_layout: &Thread
         [
             ("client_bound", client_bound(result, thread_layout, members[0].concurrent_activity)),
             ("limited_concurrency", limited_concurrency(result, thread_layout)),
+            ("au_undefined", au_undefined(result)),
         ],
     )
 }
@@ -110,6 +108,10 @@ pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>
     found.into_iter().filter_map(warning).collect()
 }
 
+fn au_undefined(result: &PhaseResult) -> Option<String> {
+    result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}"))
+}
+
 fn cached(record: &Record) -> Option<String> {
     let phase = &record.schedule.phase;
     match phase.verb {
@@ -119,6 +121,7 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Store => None,
         Verb::Read if !phase.moves_no_bytes => cached_reads(record),
         Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
+        Verb::List => Some("the kernel's cache of directories may have answered, which only root can empty".into()),
         Verb::Delete | Verb::Mkdir | Verb::Rename => None,
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),

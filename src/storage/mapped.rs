@@ -20,7 +20,8 @@ use crate::base::os;
 const MIN_WRITE_MAPPING: u64 = 1 << 30;
 
 pub struct Mapped {
-    access: Access,
+    /// The access of each member of a group. Worker `n` works for member `n` modulo their number.
+    accesses: Vec<Access>,
     files: Vec<Option<Arc<Mapping>>>,
 }
 
@@ -34,8 +35,8 @@ struct Mapping {
 }
 
 impl Mapped {
-    pub fn new(access: Access, workers: usize) -> Self {
-        Self { access, files: (0..workers).map(|_| None).collect() }
+    pub fn new(accesses: Vec<Access>, workers: usize) -> Self {
+        Self { accesses, files: (0..workers).map(|_| None).collect() }
     }
 }
 
@@ -151,19 +152,21 @@ impl Backend for Mapped {
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let access = &self.accesses[tag.worker as usize % self.accesses.len()];
         let (slot, mut buffer) = (&mut self.files[tag.worker as usize], None);
         let result = match (request, &mut *slot) {
-            (Request::Open { name, maps, .. }, _) => Mapping::open(&self.access, name, maps).map(|(mapping, len)| {
+            (Request::Open { name, maps, .. }, _) => Mapping::open(access, name, maps).map(|(mapping, len)| {
                 *slot = Some(Arc::new(mapping));
                 len
             }),
-            (Request::Stat { name }, _) => self.access.directory.stat(name),
-            (Request::Delete { name, is_folder }, _) => self.access.directory.delete(name, is_folder),
-            (Request::Mkdir { name }, _) => self.access.directory.mkdir(name).map(|()| 0),
-            (Request::Rename { name, new_name }, _) => self.access.directory.rename(name, new_name).map(|()| 0),
+            (Request::Stat { name }, _) => access.directory.stat(name),
+            (Request::Delete { name, is_folder }, _) => access.directory.delete(name, is_folder),
+            (Request::Mkdir { name }, _) => access.directory.mkdir(name).map(|()| 0),
+            (Request::Rename { name, new_name }, _) => access.directory.rename(name, new_name).map(|()| 0),
+            (Request::List { .. }, _) => Err(io::ErrorKind::Unsupported.into()),
             (_, None) => Err(not_open()),
             (Request::Transfer(mut transfer), Some(mapping)) => {
-                let moved = mapping.transfer(&mut transfer, self.access.writes);
+                let moved = mapping.transfer(&mut transfer, access.writes);
                 buffer = Some(transfer.buffer);
                 moved
             }

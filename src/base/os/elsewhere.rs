@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
@@ -24,6 +25,10 @@ pub fn minimise_timer_slack() {}
 
 pub fn read_ahead_bytes(_folder: &std::path::Path) -> Option<u64> {
     None
+}
+
+pub fn count_next_entries(_: &File, _buffer: &mut [MaybeUninit<u8>]) -> io::Result<Option<u64>> {
+    Err(ErrorKind::Unsupported.into())
 }
 
 pub fn major_faults() -> Option<u64> {

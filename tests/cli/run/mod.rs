@@ -3,10 +3,13 @@
 mod accelerators;
 mod arrival;
 mod checkpoints;
+mod durations;
 mod empty_files_and_directories;
 mod exec;
+mod group_steps;
 mod jobs;
 mod kept_files;
+mod listing;
 mod mix_and_each;
 mod multi_host;
 mod nested_phases;
