@@ -16,9 +16,7 @@ fn requests(sandbox: &Sandbox) -> Vec<(String, u64, u64)> {
 
 #[test]
 fn windows_are_the_shuffled_documents_cut_byte_by_byte() {
-    for (format, size) in
-        [("indexed_binary", "uniform(1 B, 90 B)"), ("raw", "70 B"), ("tfrecord", "160 B")]
-    {
+    for (format, size) in [("indexed_binary", "uniform(1 B, 90 B)"), ("raw", "70 B"), ("tfrecord", "160 B")] {
         let with = |stages: &str| {
             Sandbox::with(&format!(
                 "dataset data {{ format = {format}; files = 3; samples_per_file = 40; sample_size = {size} }}

@@ -85,7 +85,10 @@ fn the_plan_counts_cores_and_workers() {
 fn a_simulated_host_has_the_cores_of_its_cluster() {
     let run = |settings: &str, fields: &str| {
         let data = "dataset data { format = raw; files = 16_000; file_size = 4 KiB }";
-        simulated("bandwidth = 100 GB/s", &format!("ranks = 2\n{settings}\n{data}\nphase p {{ {TWELVE_CORES}; {fields} }}"))
+        simulated(
+            "bandwidth = 100 GB/s",
+            &format!("ranks = 2\n{settings}\n{data}\nphase p {{ {TWELVE_CORES}; {fields} }}"),
+        )
     };
     for (hosts, cores) in [(1.0, 6.0), (2.0, 6.0), (1.0, 12.0)] {
         let result = run(&format!("cluster.hosts = {hosts}; cluster.cores = {cores}"), "workers = 16");
