@@ -9,6 +9,7 @@ pub mod human;
 pub mod json;
 pub mod os;
 pub mod random;
+pub mod read_around;
 pub mod stamp;
 pub mod supervise;
 pub mod units;

@@ -110,8 +110,13 @@ impl Worker {
         // Opening an object makes no request unless it is measured, so an empty object always is.
         let needs_len = if cx.phase.moves_no_bytes { cx.phase.remote.is_some() } else { self.file.layout.is_none() };
         let measure = cx.phase.verb == Verb::Read && needs_len;
-        let len =
-            if cx.phase.uploads() { self.cursor.encoder().and_then(|encoder| encoder.len_of(object)) } else { None };
+        let len = if cx.phase.uploads() {
+            self.cursor.encoder().and_then(|encoder| encoder.len_of(object))
+        } else if cx.state.context.hooks.sampled_ranks.is_some() && cx.phase.reads_mapped_dataset() {
+            cx.state.schedule.files.mapped_len(file)
+        } else {
+            None
+        };
         let opened = self.control(Action::Open, Request::Open { name: &name, measure, len, maps }, cx);
         cx.resources.name = name;
         opened

@@ -15,6 +15,7 @@ mod phase_index;
 mod phase_tree;
 mod placement;
 mod read_ahead;
+mod read_around;
 mod rulebook;
 mod selection;
 mod settings;
@@ -42,6 +43,7 @@ pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, St
 pub use phase_index::PhaseIndex;
 pub use phase_tree::PhaseTree;
 pub use placement::{Placement, Tier};
+pub use read_around::{ReadAhead, ReadAheadSource};
 pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};

@@ -17,6 +17,7 @@ mod pack;
 mod page_cache;
 mod planned_requests;
 mod preprocessing;
+mod read_around;
 mod simulate;
 mod stream_shapes;
 mod syncs_and_opens;
