@@ -16,6 +16,7 @@ mod options;
 mod planning;
 mod probe;
 pub mod process;
+mod read_around;
 mod results;
 mod saving;
 mod series;

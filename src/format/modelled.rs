@@ -63,6 +63,11 @@ impl Files {
         self.format.has_footer() && self.are_existing()
     }
 
+    /// The length of a modelled file, or `None` for a file that is a folder of several objects.
+    pub fn mapped_len(&self, file: u64) -> Option<u64> {
+        if self.format.is_folder_of_chunks() { None } else { Some(self.layout(file)?.totals().1) }
+    }
+
     /// A table's footer takes a second request if the first did not reach its start.
     pub fn index_requests(&self) -> u64 {
         let lengths = (self.format.is_table() && self.count > 0).then(|| self.table_lengths(0));

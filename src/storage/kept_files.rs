@@ -21,9 +21,6 @@ impl OpenFile for super::handle::Handle {}
 
 impl OpenFile for super::remote::Reader {}
 
-/// A simulated file is only a number.
-impl OpenFile for u64 {}
-
 /// Gives a kept file back the type that it has in its back end.
 pub(super) fn restore<T: OpenFile>(file: KeptFile) -> Arc<T> {
     let file: Arc<dyn Any + Send + Sync> = file;
