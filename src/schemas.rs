@@ -11,7 +11,7 @@ use crate::result::{
 
 /// Documents of earlier releases lack these keys, so no schema may require them.
 const ADDED_KEYS: &str = "cached_share candidates cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
-    goodput headline held inconclusive locations longest_stall_seconds mismatch sets stall_read_seconds stalled_seconds \
+    goodput headline held inconclusive locations longest_stall_seconds mismatch names sets stall_read_seconds stalled_seconds \
     supply wall_seconds";
 
 fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>) -> Value {

@@ -1,5 +1,6 @@
 //! Decides whether each phase met its `min_au`, missed it, or cannot tell. `docs/metrics.md` has the rules in order.
 
+use super::cold_lookups;
 use super::subject::Subject;
 use crate::base::human::{counted, percent, seconds};
 use crate::lang::spec::{BoundWorkload, Cache};
@@ -97,6 +98,16 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
         }
         let why = format!("samples arrived at {} of the demand, and only reading ahead hid that", percent(supply));
         return Outcome::Inconclusive(Doubt::Prefetched, format!("{why}. {}", lengthen(subject)));
+    }
+    let without_names = cold_lookups::slowdown(subject) * if has_rules { au } else { au.min(goodput) };
+    if without_names < floor {
+        let why = format!(
+            "the kernel's name cache spared it lookups, and with them it would reach only about {}",
+            percent(without_names)
+        );
+        let remedy =
+            "Run as root, so that wlrun can drop the names, or run again on a new mount or once they have timed out";
+        return Outcome::Inconclusive(Doubt::WarmNames, format!("{why}. {remedy}"));
     }
     Outcome::AtBarrier
 }

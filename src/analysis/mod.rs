@@ -3,6 +3,7 @@
 //! Nothing here runs a workload.
 
 mod audit;
+mod cold_lookups;
 pub mod compare;
 pub mod diagnosis;
 mod explain;

@@ -354,7 +354,9 @@ impl MaxSearch<'_> {
                 cause: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause),
                 sets: sets.clone(),
             };
-            let is_held = self.share_fed(&trial) >= trial.min_au && (!is_full || phase.au_met == Some(true));
+            let is_earned =
+                if is_full { phase.au_met == Some(true) } else { phase.inconclusive != Some(Doubt::WarmNames) };
+            let is_held = self.share_fed(&trial) >= trial.min_au && is_earned;
             Trial { held: Some(is_held), ..trial }
         };
         let trials = run
@@ -385,7 +387,7 @@ fn refuse(error: Error, ranks: u64) -> End {
 fn explain(trial: &Trial, run: &RunResult) -> Refusal {
     let obstacle = match (trial.inconclusive, trial.cause) {
         (Some(Doubt::NullEngine), _) => Obstacle::Client,
-        (Some(Doubt::Cached | Doubt::MissingData | Doubt::TooShort), _) => Obstacle::Data,
+        (Some(Doubt::Cached | Doubt::MissingData | Doubt::TooShort | Doubt::WarmNames), _) => Obstacle::Data,
         (_, Some(Cause::EpochStarts | Cause::TooShort)) => Obstacle::Data,
         (_, Some(cause)) if cause.is_the_clients() => Obstacle::Client,
         _ => Obstacle::Storage,

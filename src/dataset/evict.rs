@@ -10,7 +10,7 @@ use super::residency::Resident;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::plan::Epoch;
-use crate::storage::{Directory, cache};
+use crate::storage::{Directory, Observed, cache};
 
 /// If the data is this many times the size of memory, too little of it can be cached to matter.
 const FAR_BEYOND_MEMORY: f64 = 5.0;
@@ -18,6 +18,9 @@ const FAR_BEYOND_MEMORY: f64 = 5.0;
 const MAX_LEFT_CACHED: f64 = 0.01;
 /// A write of more files than this may never have made most of them, so those that exist are found by a listing.
 const MAX_UNLISTED_FILES: u128 = 4096;
+
+/// Tells whether a file may be opened outside the timed part. See [`FirstOpens`](crate::storage::FirstOpens).
+pub type MayTouch<'a> = &'a (dyn Fn(&Directory, &str) -> bool + Sync);
 
 /// The outcome of an eviction. The variants go from best to worst, so a phase's outcome is the maximum over its epochs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -32,6 +35,21 @@ pub enum Eviction {
     Remote,
 }
 
+impl Eviction {
+    /// Includes the files that were left for the workers to evict. `memory` is the total memory of all hosts.
+    pub fn including(self, observed: &Observed, epoch: &Epoch, memory: u64) -> Self {
+        match self {
+            _ if observed.cached_share() > MAX_LEFT_CACHED => Self::Failed,
+            Self::Evicted if observed.is_hidden => Self::unseen(epoch, memory),
+            _ => self,
+        }
+    }
+
+    fn unseen(epoch: &Epoch, memory: u64) -> Self {
+        if is_far_beyond_memory(epoch, memory) { Self::Needless } else { Self::Unverified }
+    }
+}
+
 /// Evicts an epoch's files. Only clean pages can be dropped, so pass `sync` unless nothing was written since the last
 /// call. `ranks` are this host's ranks, and `memory` is the total memory of all hosts.
 pub fn evict(
@@ -39,6 +57,7 @@ pub fn evict(
     epoch: &Epoch,
     (ranks, memory): (Range<u64>, u64),
     sync: bool,
+    may_touch: MayTouch,
     cancel: &Cancel,
 ) -> Result<Eviction, Diagnostic> {
     let schedule = &epoch.schedule;
@@ -51,8 +70,9 @@ pub fn evict(
     }
     // A file that cannot be opened is left for the run to report, with the rank that needed it.
     let evict = |file: u64| {
-        let mut names = files.objects(file).into_iter().map(|object| files.name(file, object));
-        names.try_for_each(|name| match cache::evict(directory, &name) {
+        cancel.check()?;
+        let names = files.objects(file).into_iter().map(|object| files.name(file, object));
+        names.filter(|name| may_touch(directory, name)).try_for_each(|name| match cache::evict(directory, &name) {
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
                 Err(Faults::of(files).io("evict", &directory.path().join(name), &error))
             }
@@ -80,11 +100,10 @@ pub fn evict(
     }
 
     let medium = cache::medium(directory);
-    Ok(match Resident::sample(directory, epoch, ranks) {
+    Ok(match Resident::sample(directory, epoch, ranks, may_touch) {
         Some(resident) if resident.share_of_first(u64::MAX) > MAX_LEFT_CACHED => Eviction::Failed,
         Some(_) if medium.can_evict() => Eviction::Evicted,
-        _ if is_far_beyond_memory(epoch, memory) => Eviction::Needless,
-        _ => Eviction::Unverified,
+        _ => Eviction::unseen(epoch, memory),
     })
 }
 

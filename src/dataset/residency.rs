@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::MayTouch;
 use crate::format::Part;
 use crate::plan::{Epoch, Share};
 use crate::storage::Directory;
@@ -17,7 +18,7 @@ pub struct Resident(Vec<(Range<u64>, f64)>);
 
 impl Resident {
     /// Samples `ranks`, which are this host's ranks. Returns `None` if the kernel does not report residency.
-    pub fn sample(directory: &Directory, epoch: &Epoch, ranks: Range<u64>) -> Option<Self> {
+    pub fn sample(directory: &Directory, epoch: &Epoch, ranks: Range<u64>, may_touch: MayTouch) -> Option<Self> {
         let mut samples = Vec::new();
         let stride = (ranks.end - ranks.start).div_ceil(MAX_RANKS).max(1);
         for share in ranks.step_by(stride as usize).map(|rank| epoch.share(rank)) {
@@ -25,7 +26,7 @@ impl Resident {
             let mut unit = 0;
             while unit < share.units {
                 let next = (unit + unit.clamp(1, gap)).min(share.units);
-                let cached = match of_unit(directory, epoch, &share, unit) {
+                let cached = match of_unit(directory, epoch, &share, unit, may_touch) {
                     Residency::Share(cached) => cached,
                     Residency::Bypassed => 0.0,
                     Residency::Unknown => return None,
@@ -45,8 +46,9 @@ impl Resident {
     }
 }
 
-/// The residency of a unit's first piece. Rows are taken to be cached like the rest of their file.
-pub fn of_unit(directory: &Directory, epoch: &Epoch, share: &Share, unit: u64) -> Residency {
+/// The residency of a unit's first piece. Rows are taken to be cached like the rest of their file. A file that may not
+/// be touched counts as not cached.
+pub fn of_unit(directory: &Directory, epoch: &Epoch, share: &Share, unit: u64, may_touch: MayTouch) -> Residency {
     let files = &epoch.schedule.files;
     let Some(piece) = share.list.pieces(unit).next() else { return Residency::Share(0.0) };
     let object =
@@ -55,5 +57,6 @@ pub fn of_unit(directory: &Directory, epoch: &Epoch, share: &Share, unit: u64) -
         Part::Bytes { offset, len } => offset..offset + len,
         _ => 0..u64::MAX,
     };
-    cache::residency(directory, &files.name(piece.file, object), range)
+    let name = files.name(piece.file, object);
+    if may_touch(directory, &name) { cache::residency(directory, &name, range) } else { Residency::Share(0.0) }
 }

@@ -8,7 +8,6 @@ use crate::lang::spec::{Format, Phase};
 
 /// What the scan of an existing dataset has learnt about the storage, and what it has done to the name cache.
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code, reason = "the verdict does not use these yet")]
 pub struct ScanFacts {
     /// The median time of the scan's lookups of names that the kernel had not cached, if there were any.
     pub cold_lookup: Option<Nanos>,

@@ -21,7 +21,6 @@ pub struct Files {
     /// Whether existing files are `raw` only because of their extension.
     pub is_format_assumed: bool,
     /// This is `None` unless the files are existing ones.
-    #[allow(dead_code, reason = "the verdict does not use this yet")]
     pub scan: Option<ScanFacts>,
     pub count: u64,
     /// What a phase takes of each sample.

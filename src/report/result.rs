@@ -9,7 +9,7 @@ use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent,
 use crate::base::json;
 use crate::lang::spec::Operation;
 use crate::plan::PhasePlan;
-use crate::result::{Diagnosis, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
+use crate::result::{Diagnosis, DroppedNames, Latency, PhaseResult, PhaseStatus, RankResult, RunResult, Status};
 
 /// If a phase has more epochs than this, only the range of their rates is shown.
 const MAX_SHOWN_EPOCHS: usize = 8;
@@ -158,6 +158,11 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         let from_memory = result.cached_share.filter(|share| *share >= 0.01);
         let from_memory = from_memory.map_or(String::new(), |share| format!("; {} from memory", percent(share)));
         page.row("device", format!("{fetched}; cache {}, {}{from_memory}", cache.policy, json::word(cache.outcome)));
+    }
+    match result.cache.as_ref().and_then(|cache| cache.names.as_ref()?.dropped) {
+        Some(DroppedNames::Mount) => page.row("name cache", "dropped before the run, for this file system"),
+        Some(DroppedNames::Machine) => page.row("name cache", "dropped before the run, for the whole machine"),
+        None => {}
     }
     if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
         page.row("device", format!("{} fetched", bytes(fetched as f64)));

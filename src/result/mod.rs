@@ -27,9 +27,9 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
-    CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, EndpointResult, EpochResult, FULL_AU, HostResult, Latency,
-    LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling,
-    SizeBucket, StoreResult, TierResult, Timeline, TransformResult,
+    CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, DroppedNames, EndpointResult, EpochResult, FULL_AU,
+    HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult, PhaseResult,
+    PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};

@@ -159,6 +159,8 @@ pub enum Doubt {
     /// Samples arrived more slowly than the floor asks, and only reading ahead hid that.
     Prefetched,
     NullEngine,
+    /// The phase would have missed its floor if the kernel had not had the files' names cached.
+    WarmNames,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -261,6 +263,31 @@ pub struct CacheResult {
     /// `evicted`, `unverified`, `failed`, `needless`, `remote` or `kept`.
     #[cfg_attr(test, schemars(with = "String"))]
     pub outcome: CacheOutcome,
+    /// It is null if the files' names were not cached when the run started, or if a lookup costs next to nothing.
+    #[serde(default)]
+    pub names: Option<NameCacheResult>,
+}
+
+/// What the kernel's cache of file names has done for a phase.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct NameCacheResult {
+    /// Whose names wlrun dropped before the run, if it could drop any.
+    pub dropped: Option<DroppedNames>,
+    /// The share of the dataset's names that was still cached after that. It is null if the kernel would not say.
+    pub cached_share: Option<f64>,
+    /// The time of one lookup that the cache does not answer.
+    pub lookup_seconds: f64,
+    /// The time that the cached names saved, summed over all workers.
+    pub saved_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum DroppedNames {
+    Mount,
+    Machine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::usage::{ConcurrentActivity, Usage};
 use crate::base::host;
 use crate::base::units::Bytes;
-use crate::dataset::{self, Eviction, Resident};
+use crate::dataset::{self, Eviction, MayTouch, Resident};
 use crate::engine::{Counters, EpochReport, PageCache};
 use crate::lang::expr::{Shuffle, Stage};
 use crate::lang::spec::{BoundPhase, Cache, Io, Verb};
 use crate::plan::Epoch;
-use crate::storage::Directory;
 use crate::storage::cache::{self, Medium, Residency};
+use crate::storage::{Directory, Observed};
 
 const PAGE: f64 = 4096.0;
 /// The bytes that count as fetched where every request goes to the storage.
@@ -42,7 +42,12 @@ pub struct CacheWatch {
 /// What was known of an epoch's data before it started.
 pub enum Beforehand {
     Cold,
-    Sampled(Resident),
+    /// The sample has only the files whose names were cached. If the kernel hides the pages of the other files, the
+    /// presumed share applies.
+    Sampled {
+        resident: Resident,
+        presumed: f64,
+    },
     /// Nobody can see the cache, so the share is judged from the sizes of the data and of memory.
     Presumed(f64),
 }
@@ -94,6 +99,7 @@ impl CacheWatch {
         eviction: Option<Eviction>,
         ranks: Range<u64>,
         memory: u64,
+        may_touch: MayTouch,
     ) -> Beforehand {
         let phase = &epoch.schedule.phase;
         let Some(model) = &self.model else { return Beforehand::Cold };
@@ -102,12 +108,13 @@ impl CacheWatch {
         }
         // After its first epoch, the model knows what a dataset has in the cache.
         let is_news = phase.cache == Cache::Keep && (epoch.index == 0 || phase.model().is_some());
-        let presumed = Beforehand::Presumed((memory as f64 / epoch.schedule.files.payload()).powi(2).min(1.0));
+        let presumed = (memory as f64 / epoch.schedule.files.payload()).powi(2).min(1.0);
         match self.medium {
             _ if phase.verb != Verb::Read || self.directory.location.is_remote() => Beforehand::Cold,
-            Medium::Zfs | Medium::Gpfs => presumed,
+            Medium::Zfs | Medium::Gpfs => Beforehand::Presumed(presumed),
             _ if is_news || eviction == Some(Eviction::Failed) => {
-                Resident::sample(&self.directory, epoch, ranks).map_or(presumed, Beforehand::Sampled)
+                let sample = Resident::sample(&self.directory, epoch, ranks, may_touch);
+                sample.map_or(Beforehand::Presumed(presumed), |resident| Beforehand::Sampled { resident, presumed })
             }
             _ => Beforehand::Cold,
         }
@@ -117,7 +124,7 @@ impl CacheWatch {
     pub fn after_epoch(
         &self,
         epoch: &Epoch,
-        beforehand: &Beforehand,
+        (beforehand, observed): (&Beforehand, &Observed),
         (report, usage): (&EpochReport, &Usage),
         first_rank: u64,
     ) -> Option<CacheEvidence> {
@@ -128,21 +135,29 @@ impl CacheWatch {
         let bytes = data_bytes(&total).as_f64();
         let claimed = report.ranks.iter().map(|rank| rank.claimed_units).max().unwrap_or(0);
         let share_beforehand = match beforehand {
+            Beforehand::Cold if self.model.is_some() && epoch.schedule.phase.cache != Cache::Keep => {
+                observed.cached_share()
+            }
             Beforehand::Cold => 0.0,
-            Beforehand::Sampled(resident) => resident.share_of_first(claimed),
+            Beforehand::Sampled { presumed, .. } if observed.is_hidden => *presumed,
+            Beforehand::Sampled { resident, .. } => resident.share_of_first(claimed).max(observed.cached_share()),
             Beforehand::Presumed(share) => *share,
         };
         let modelled = |fetched: Bytes| bytes * fetched.as_f64() / total.pages.requested.as_f64();
+        let has_reread_after_open = total.pages.fetched_per_open.as_f64() > 1.01 * total.pages.fetched.as_f64();
         let fetched = match usage.device_bytes {
             _ if self.medium == Medium::Memory => 0.0,
             Some(fetched) if self.is_counted => fetched as f64,
             _ if total.pages.requested.is_zero() => EVERYTHING,
             _ if self.medium != Medium::Fuse || report.failure.is_some() => modelled(total.pages.fetched),
-            // Opening a file shows whether this mount keeps its pages from one open to the next.
+            _ if observed.is_bypassed => EVERYTHING,
+            _ if observed.keeps_pages || observed.is_hidden || !has_reread_after_open => modelled(total.pages.fetched),
+            // The workers' opens found no pages, but may have missed them in a large file. Opening a file that was read
+            // shows whether this mount keeps its pages from one open to the next.
             _ => {
                 let last_unit = report.ranks[0].claimed_units.saturating_sub(1);
                 let share = epoch.share(first_rank);
-                let residency = |unit| dataset::residency_of_unit(&self.directory, epoch, &share, unit);
+                let residency = |unit| dataset::residency_of_unit(&self.directory, epoch, &share, unit, &|_, _| true);
                 match [0, last_unit].into_iter().filter(|unit| *unit < share.units).map(residency).collect::<Vec<_>>()[..]
                 {
                     [Residency::Bypassed, _] => EVERYTHING,

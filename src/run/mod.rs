@@ -9,6 +9,7 @@ mod group;
 mod jobs;
 pub mod limits;
 pub mod locations;
+mod name_cache;
 mod object;
 mod phase;
 mod prepare;

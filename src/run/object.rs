@@ -10,6 +10,7 @@ use crate::base::supervise::Cancel;
 use crate::cluster::Comm;
 use crate::dataset::{self, Checkpoints, LOCK_NAME, salts};
 use crate::engine::EpochReport;
+use crate::format::Files;
 use crate::lang::spec::{BoundPhase, Verb};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
@@ -45,6 +46,11 @@ impl Object {
             Self::Dataset(stored) => locked(stored).directory.clone(),
             Self::Model(checkpoints, _) => checkpoints.directory.clone(),
         }
+    }
+
+    /// The files of a dataset.
+    pub fn files(&self) -> Option<Files> {
+        if let Self::Dataset(stored) = self { Some(locked(stored).files.clone()) } else { None }
     }
 
     /// What direct I/O must be aligned to here.
@@ -120,8 +126,16 @@ impl Object {
         Ok(schedule.with_checkpoint(number).with_salts(&[salt]))
     }
 
-    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
-        if let Self::Dataset(stored) = self { locked(stored).sparse_file(cancel) } else { Ok(None) }
+    pub fn forbids_holes(&self) -> bool {
+        matches!(self, Self::Dataset(stored) if locked(stored).forbids_holes())
+    }
+
+    pub fn sparse_file(
+        &self,
+        may_touch: impl Fn(&Directory, &str) -> bool + Send + Sync + 'static,
+        cancel: &Cancel,
+    ) -> Result<Option<String>, Diagnostic> {
+        if let Self::Dataset(stored) = self { locked(stored).sparse_file(may_touch, cancel) } else { Ok(None) }
     }
 
     pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {

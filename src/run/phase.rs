@@ -160,6 +160,10 @@ impl Started {
             setup.object.unify_salts(&members[0].comm, session.cancel)?;
         }
         members.iter_mut().try_for_each(|setup| setup.object.begin(&mut setup.schedule, session.cancel))?;
+        // Reading the indexes of these files has just cached their names again.
+        for setup in members.iter_mut().filter(|setup| setup.names.is_some() && setup.schedule.files.needs_binding()) {
+            setup.names = setup.cool_names(setup.schedule.phase.cache != Cache::Keep, session.cancel)?;
+        }
         let phases: Vec<&BoundPhase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or_default();
         let comm = members[0].comm.clone();
@@ -214,6 +218,7 @@ impl Started {
                     syncs: phase.syncs,
                     keeps_bytes,
                     part_sizing: PartSizing { request: phase.request, usual_len },
+                    first_opens: setup.watch_on_opens(),
                     layer: layers.into_iter().flatten().next(),
                 },
             )
@@ -224,7 +229,8 @@ impl Started {
             let mut record =
                 Record::new(&setup.schedule, setup.cache_watch.medium, setup.concurrent_activity, hosts.collect());
             if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
-                record.sparse_file = setup.source.as_ref().unwrap_or(&setup.object).sparse_file(session.cancel)?;
+                let object = setup.source.as_ref().unwrap_or(&setup.object);
+                record.sparse_file = object.sparse_file(setup.may_touch(), session.cancel)?;
             }
             Ok(record)
         };
@@ -288,11 +294,23 @@ impl Started {
         let first_rank = self.comm.local_ranks(epochs[0].schedule.ranks).start;
         let measure = |(member, report): (usize, EpochReport)| {
             let setup = &members[member];
+            let record = &self.records[member];
+            let epoch = &epochs[member];
+            let observed = setup.observed_opens();
             Measured {
-                cache: setup.cache_watch.after_epoch(&epochs[member], &cached[member], (&report, &usage), first_rank),
+                cache: setup.cache_watch.after_epoch(
+                    epoch,
+                    (&cached[member], &observed),
+                    (&report, &usage),
+                    first_rank,
+                ),
+                names: setup.names,
                 report,
                 usages: vec![usage],
-                eviction: self.records[member].eviction,
+                eviction: record
+                    .eviction
+                    .map(|eviction| eviction.including(&observed, epoch, self.comm.memory_bytes())),
+                sparse_file: record.sparse_file.clone().or(observed.sparse_file),
                 cpu_wait: Some(self.cpu_watch.share()),
                 tier: setup.cache_handle.as_ref().map(|cache_handle| cache_handle.counts()),
                 store: setup.metrics.as_ref().map(|metrics| metrics.counts()),
@@ -365,13 +383,18 @@ impl Started {
                 let epoch = epoch.clone();
                 let cache_handle = setup.cache_handle.clone();
                 let task_cancel = cancel.clone();
+                let may_touch = setup.may_touch();
+                setup.first_opens.iter().for_each(|watch| watch.opened.forget());
                 let evict = move || {
                     cache_handle.iter().try_for_each(|cache_handle| {
                         cache_handle.evict().map_err(|error| Diagnostic::io("evict", cache_handle.folder(), &error))
                     })?;
-                    let outcomes = directories
-                        .iter()
-                        .map(|directory| dataset::evict(directory, &epoch, hosts.clone(), sync, &task_cancel));
+                    // A `copy` writes in the second directory, where no worker's open evicts anything.
+                    let outcomes = directories.iter().zip([&may_touch as dataset::MayTouch, &|_, _| true]).map(
+                        |(directory, may_touch)| {
+                            dataset::evict(directory, &epoch, hosts.clone(), sync, may_touch, &task_cancel)
+                        },
+                    );
                     // The outcome for the directory that is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
@@ -382,7 +405,11 @@ impl Started {
             cached.push(if setup.cache_watch.model.is_some() {
                 let cache_watch = setup.cache_watch.clone();
                 let epoch = epoch.clone();
-                cancel.supervise(move || Ok(cache_watch.before_epoch(&epoch, eviction, ranks, memory)), || {})?
+                let may_touch = setup.may_touch();
+                cancel.supervise(
+                    move || Ok(cache_watch.before_epoch(&epoch, eviction, ranks, memory, &may_touch)),
+                    || {},
+                )?
             } else {
                 Beforehand::Cold
             });

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::caching::{self, data_bytes};
 use super::figures::{self, hit_ratio, latency, outcome, request_sizes, store, tier};
 use super::goodput::Goodput;
+use super::name_cache;
 use super::reports::Measured;
 use super::usage::{ConcurrentActivity, Usage};
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;
-use crate::dataset::Eviction;
+use crate::dataset::{Eviction, Names};
 use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
@@ -51,6 +52,7 @@ pub struct Record {
     pub concurrent_activity: ConcurrentActivity,
     pub eviction: Option<Eviction>,
     pub sparse_file: Option<String>,
+    names: Option<Names>,
     /// The data that was read from a file system, and the part of it that memory served.
     read_bytes: f64,
     cached_bytes: f64,
@@ -96,6 +98,7 @@ impl Record {
         Self {
             schedule: schedule.clone(),
             sparse_file: None,
+            names: None,
             medium,
             concurrent_activity,
             eviction: None,
@@ -140,6 +143,8 @@ impl Record {
         let report = &measured.report;
         let usage = measured.usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
+        self.names = measured.names;
+        self.sparse_file.clone_from(&measured.sparse_file);
         self.store.clone_from(&measured.store);
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
         let mut sum = Counters::default();
@@ -377,7 +382,11 @@ impl Record {
                 .collect(),
             tier: self.tier.map(tier),
             store: self.store.as_ref().map(store),
-            cache: (self.epochs_run > 0).then(|| CacheResult { policy: phase.cache, outcome: outcome(self.eviction) }),
+            cache: (self.epochs_run > 0).then(|| CacheResult {
+                policy: phase.cache,
+                outcome: outcome(self.eviction),
+                names: self.names.and_then(|names| name_cache::result(&names, total.opens, self.hosts.len())),
+            }),
             epochs_run: self.epochs_run,
             epochs: self
                 .epochs

@@ -6,7 +6,7 @@ use super::caching::CacheEvidence;
 use super::usage::Usage;
 use crate::base::diagnostic::Diagnostic;
 use crate::cluster::Comm;
-use crate::dataset::Eviction;
+use crate::dataset::{Eviction, Names};
 use crate::engine::{Distributions, EpochReport};
 use crate::format::transform::Output;
 use crate::storage::remote::StoreCounts;
@@ -20,6 +20,9 @@ pub struct Measured {
     pub usages: Vec<Usage>,
     pub eviction: Option<Eviction>,
     pub cache: Option<CacheEvidence>,
+    pub names: Option<Names>,
+    /// A file that was found to have holes.
+    pub sparse_file: Option<String>,
     /// The largest share of time that any host waited for a CPU. This field and the fields below count from the start
     /// of the phase.
     pub cpu_wait: Option<f64>,
@@ -34,6 +37,8 @@ impl Measured {
         self.usages.append(&mut next.usages);
         self.eviction = self.eviction.max(next.eviction);
         self.cache = self.cache.zip(next.cache).map(|(sum, next)| sum.plus(next));
+        self.names = self.names.into_iter().chain(next.names).reduce(Names::worst);
+        self.sparse_file = self.sparse_file.take().or(next.sparse_file);
         self.cpu_wait = self.cpu_wait.zip(next.cpu_wait).map(|(worst, next)| worst.max(next));
         self.tier = self.tier.zip(next.tier).map(|(sum, next)| sum.plus(next));
         self.store = self.store.take().zip(next.store).map(|(sum, next)| sum.plus(next));

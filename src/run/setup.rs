@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::caching::{CacheWatch, PageCaches};
 use super::jobs::Gate;
 use super::limits::{self, Footprint};
+use super::name_cache::OpenedDatasets;
 use super::object::Object;
 use super::rewrite::Freedom;
 use super::session::Session;
@@ -15,10 +16,11 @@ use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
-use crate::dataset::{self, Need};
+use crate::dataset::{self, Names, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
 use crate::lang::spec::{self, BoundPhase, Decode, Deliver, Io, Phase, PhaseTree, Target, Verb};
 use crate::plan::{self, PlannedJob, PlannedPhase, Schedule};
+use crate::storage::FirstOpens;
 use crate::storage::gpu::Gpu;
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::RequestMetrics;
@@ -41,6 +43,10 @@ pub struct Setup {
     pub delivery: Nanos,
     pub concurrent_activity: ConcurrentActivity,
     pub cache_watch: CacheWatch,
+    /// The watch on the opens in the phase's dataset, or in the source of a `copy`, if that is on a file system.
+    pub first_opens: Option<Arc<FirstOpens>>,
+    /// The state of that dataset's names when the run started.
+    pub names: Option<Names>,
     /// A communicator that only this phase uses.
     pub comm: Comm,
     /// Whether no other phase of its job runs before it.
@@ -56,6 +62,7 @@ pub struct Setup {
 pub struct Caches {
     tiers: HashMap<PathBuf, (spec::Tier, Arc<Tier>)>,
     models: PageCaches,
+    opened: OpenedDatasets,
 }
 
 /// The phases of one job, ready to run.
@@ -156,6 +163,8 @@ pub fn set_up(
             phase.dataset().is_some_and(|index| shared.contains(&job.spec.datasets[index].folder(session.data)));
         Ok(Setup {
             cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
+            first_opens: caches.opened.watch(schedule, source.as_ref().unwrap_or(&object)),
+            names: None,
             freedom: Freedom::of(schedule, tree, is_shared),
             metrics: uses_store.then(Arc::default),
             schedule: schedule.clone(),

@@ -4,7 +4,7 @@ use super::session::Session;
 use super::setup::{self, Caches, JobSetup};
 use super::shared_datasets::SharedDatasets;
 use super::traces::Traces;
-use super::{jobs, limits, sequence};
+use super::{jobs, limits, name_cache, sequence};
 use crate::base::diagnostic::Diagnostic;
 use crate::engine::Engine;
 use crate::lang::spec::{BoundWorkload, PhaseTree};
@@ -54,5 +54,6 @@ fn set_up(
             setup.trace = traces.start(job.spec, &setup.schedule.phase);
         }
     }
+    name_cache::cool_datasets(setups.iter_mut().flatten().flat_map(PhaseTree::iter_mut).collect(), session)?;
     Ok(setups)
 }

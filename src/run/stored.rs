@@ -169,15 +169,24 @@ impl Stored {
         self.folder.as_ref().zip(self.before_rename.take()).map_or(Ok(()), |(folder, before)| folder.resume(before))
     }
 
-    /// Looks for a file with holes, except while this run is still writing the dataset, when holes are expected and
-    /// never read.
-    pub fn sparse_file(&self, cancel: &Cancel) -> Result<Option<String>, Diagnostic> {
-        if self.written.is_some() {
+    /// Looks for a file with holes.
+    pub fn sparse_file(
+        &self,
+        may_touch: impl Fn(&Directory, &str) -> bool + Send + Sync + 'static,
+        cancel: &Cancel,
+    ) -> Result<Option<String>, Diagnostic> {
+        if !self.forbids_holes() {
             return Ok(None);
         }
         let directory = self.directory.clone();
         let files = self.files.clone();
-        cancel.supervise(move || Ok(dataset::sparse_file(&directory, &files)), || {})
+        cancel.supervise(move || Ok(dataset::sparse_file(&directory, &files, &may_touch)), || {})
+    }
+
+    /// Whether holes would mean missing data. They are expected, and never read, while this run is still writing the
+    /// dataset. The same goes for files in folders, since a database reserves room that no reader visits.
+    pub fn forbids_holes(&self) -> bool {
+        self.written.is_none() && !self.files.format.is_folder()
     }
 
     fn holds(&self, piece: Piece) -> bool {

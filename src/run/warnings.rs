@@ -53,6 +53,7 @@ pub fn find(
             ("retried", result.store.as_ref().and_then(retried)),
             ("writes_gathered", writes_gathered(record, result)),
             ("writes_unsent", writes_unsent(record)),
+            ("warm_names", warm_names(record, result)),
             ("eviction_failed", eviction_failed(record)),
             ("eviction_unverified", eviction_unverified(record)),
             ("limited_concurrency", limited_concurrency(result, thread_layout).filter(|_| is_alone)),
@@ -237,6 +238,18 @@ fn eviction_unverified(record: &Record) -> Option<String> {
     let is_read = record.schedule.phase.verb == Verb::Read;
     (is_read && record.medium == Medium::Fuse && record.eviction == Some(Eviction::Unverified)).then(|| {
         "the program behind this FUSE mount may have a cache of its own, which wlrun can neither empty nor see".into()
+    })
+}
+
+fn warm_names(record: &Record, result: &PhaseResult) -> Option<String> {
+    let names = result.cache.as_ref()?.names.as_ref()?;
+    let share_saved = names.saved_seconds / (names.saved_seconds + record.total.io_time.seconds());
+    (share_saved > MAX_CACHED).then(|| {
+        let state = names.cached_share.map_or("may have had the".into(), |share| format!("had {} of the", human::percent(share)));
+        format!(
+            "the kernel {state} files' names cached, which spares a lookup of {} for each; as root, wlrun can drop them",
+            human::seconds(names.lookup_seconds)
+        )
     })
 }
 

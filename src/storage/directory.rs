@@ -174,6 +174,10 @@ impl Directory {
         if self.location.is_remote() {
             return Ok(Some(1));
         }
+        // Opening the file would cost the server requests, and such a file system has no device to ask.
+        if os::is_networked(self.descriptor()?) {
+            return Ok(Some(os::SAFE_ALIGNMENT));
+        }
         let file = match self.open_file(name, OFlags::RDONLY | os::DIRECT) {
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),
             opened => opened?,

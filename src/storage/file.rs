@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 
 use super::layer::Layer;
 use super::remote::PartSizing;
-use super::{Directory, Source};
+use super::{Directory, FirstOpens, Source};
 use crate::lang::spec::WriteSyncs;
 
 /// How a phase opens its files.
@@ -26,6 +26,8 @@ pub struct Access {
     /// Whether the bytes that are read are also used, for example to decode them.
     pub keeps_bytes: bool,
     pub part_sizing: PartSizing,
+    /// The watch on the files that are opened for reading.
+    pub first_opens: Option<Arc<FirstOpens>>,
     /// Only the blocking back end supports a layer.
     pub layer: Option<Arc<dyn Layer>>,
 }
@@ -60,12 +62,25 @@ impl Access {
 
     /// Opens a file for reading, in the phase's folder or in the folder that the phase copies.
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
-        Source::open_timed(directory, name, directory.guard_flags() | self.direct_flag())
+        let source = Source::open_timed(directory, name, directory.guard_flags() | self.direct_flag())?;
+        if let Source::File(file) = &source {
+            self.note_open(name, file)?;
+        }
+        Ok(source)
+    }
+
+    /// Call this after opening a file for reading, and before reading it.
+    pub(super) fn note_open(&self, name: &str, file: &File) -> io::Result<()> {
+        self.first_opens.as_ref().map_or(Ok(()), |first_opens| first_opens.note(name, file))
     }
 
     pub(super) fn open(&self, name: &str) -> io::Result<File> {
         self.make_folders(name)?;
-        self.directory.open_timed(name, self.flags())
+        let file = self.directory.open_timed(name, self.flags())?;
+        if !self.writes {
+            self.note_open(name, &file)?;
+        }
+        Ok(file)
     }
 
     /// Makes the folders that a file lies in, if they were not made beforehand.

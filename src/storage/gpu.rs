@@ -51,6 +51,9 @@ impl Layer for Gpu {
     fn open(self: Arc<Self>, below: &Access, name: &str, _: Option<u64>) -> io::Result<Box<dyn LayerFile>> {
         // cuFile refuses a descriptor that was opened with the directory's guard flags.
         let source = Source::open_timed(&below.directory, name, below.direct_flag())?;
+        if let Source::File(file) = &source {
+            below.note_open(name, file)?;
+        }
         let registered = match &source {
             Source::File(file) if self.cuda.has_cufile() => Some(self.cuda.register(file)?),
             _ => None,

@@ -207,17 +207,20 @@ impl Backend for Uring {
             let InFlight { tag, mut buffer, name, opens, is_stat } =
                 self.slots[slot].take().expect("each request completes once");
             self.free_slots.push(slot);
-            self.spare_names.extend(name);
             self.spare_status.extend(buffer.take_if(|_| is_stat));
             let result = match (entry.result(), opens) {
                 (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
                 (descriptor, Some(measure)) => {
                     // SAFETY: a successful open completes with a new descriptor that nothing else owns.
                     let file = unsafe { File::from_raw_fd(descriptor) };
-                    len_if(measure, self.files[tag.worker as usize].insert(file))
+                    let file = self.files[tag.worker as usize].insert(file);
+                    let access = &self.accesses[tag.worker as usize % self.accesses.len()];
+                    let held = name.as_deref().and_then(<[u8]>::split_last).map_or(&[][..], |(_zero, name)| name);
+                    access.note_open(&String::from_utf8_lossy(held), file).and_then(|()| len_if(measure, file))
                 }
                 (moved, None) => Ok(moved as u64),
             };
+            self.spare_names.extend(name);
             done.push(Completion { tag, result, buffer });
         }
     }

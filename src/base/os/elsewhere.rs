@@ -56,3 +56,23 @@ pub fn first_hole(_: &File) -> Option<u64> {
 pub fn medium(_: BorrowedFd) -> Medium {
     Medium::Uncounted
 }
+
+pub fn is_name_cached(_: BorrowedFd, _name: &str) -> Option<bool> {
+    None
+}
+
+pub fn is_networked(_: BorrowedFd) -> bool {
+    false
+}
+
+pub fn can_drop_names_of_mount(_: BorrowedFd) -> bool {
+    false
+}
+
+pub fn drop_names_of_mount(_: BorrowedFd) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub fn drop_all_names() -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}

@@ -8,12 +8,10 @@ use std::os::fd::BorrowedFd;
 use rustix::fs::{Advice, AtFlags, FallocateFlags, OFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::Medium;
+use super::{Medium, SAFE_ALIGNMENT};
 
 pub const CAN_MEASURE: bool = true;
 pub const DIRECT: OFlags = OFlags::DIRECT;
-/// An `O_DIRECT` alignment that every device and file system accepts, for kernels that do not report one.
-const SAFE_ALIGNMENT: u64 = 4096;
 
 pub fn memory_bytes() -> u64 {
     let info = rustix::system::sysinfo();

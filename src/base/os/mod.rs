@@ -4,7 +4,15 @@
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod system;
 
+#[cfg(target_os = "linux")]
+mod linux_names;
+
+#[cfg(target_os = "linux")]
+pub use linux_names::*;
 pub use system::*;
+
+/// An `O_DIRECT` alignment that every device and file system accepts, for where none is reported.
+pub const SAFE_ALIGNMENT: u64 = 4096;
 
 /// The kinds of file system, by what the kernel can tell of their caches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

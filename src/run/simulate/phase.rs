@@ -161,6 +161,8 @@ impl SimulatedPhase {
                 usages: Vec::new(),
                 eviction: None,
                 cache: None,
+                names: None,
+                sparse_file: None,
                 cpu_wait: None,
                 tier,
                 store: None,
