@@ -5,6 +5,7 @@
 mod audit;
 mod cold_lookups;
 pub mod compare;
+mod cores;
 pub mod diagnosis;
 mod explain;
 pub mod floor;

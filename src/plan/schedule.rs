@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::fit;
 use super::list::{List, Measure, Piece, TooLong};
 use super::order::{Seeds, share};
+use super::{fit, supply};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Phase, Steps, Target, Verb};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Open, Phase, Steps, Target, Verb};
 
 /// A pass over this many units takes a few seconds.
 const MAX_PASS: u64 = 100_000_000;
@@ -54,6 +54,7 @@ pub struct Epoch {
     pub samples_listed: u128,
     pub samples_read: u128,
     pub units: u128,
+    /// A window of `pack` counts as one piece, however many fragments it has.
     pub pieces: u128,
     fewest_samples: u64,
     /// The steps, counted in this epoch, after which all ranks stop at a barrier for a nested phase.
@@ -102,7 +103,7 @@ impl Schedule {
             splits_files: phase.has_stage(|stage| match stage {
                 Stage::Split(Split::Samples) => most > 1,
                 Stage::Split(Split::Chunks) => chunk.is_none_or(|chunk| most > chunk),
-                stage => matches!(stage, Stage::Split(_)),
+                stage => matches!(stage, Stage::Split(_) | Stage::Pack(_)),
             }),
             splits_chunks: chunk != Some(1) && phase.has_stage(|stage| *stage == Stage::Split(Split::Samples)),
             ranks: workload.ranks,
@@ -179,6 +180,12 @@ impl Schedule {
         match &self.phase.steps {
             _ if epoch.samples_listed == 0 => Err(self.empty(&epoch)),
             Some(steps) if epoch.steps == Some(0) => Err(self.zero_steps(&epoch, steps)),
+            _ if self.phase.open == Open::PerSample && epoch.pieces < epoch.samples_read => {
+                let message = "`open = per_sample` needs single samples, but this stream reads several together";
+                Err(Diagnostic::new(Code::Inapplicable, message)
+                    .at(&self.phase.stream_span, "this stream")
+                    .help("add the stage `samples`, or use `open = per_unit`"))
+            }
             _ if self.phase.coalesce_gap.is_some() && epoch.pieces > epoch.units * MAX_COALESCED_PIECES => {
                 let message =
                     format!("`coalesce` takes units of at most {} pieces", human::count(MAX_COALESCED_PIECES));
@@ -384,7 +391,11 @@ impl Epoch {
     }
 
     fn cut(&self, list: &List) -> u64 {
-        let units = self.samples_per_rank().map_or(list.len, |samples| list.units_for(samples));
+        let phase = &self.schedule.phase;
+        let units = match self.steps.zip(phase.steps.as_ref()) {
+            Some((count, steps)) => supply::units_for_steps(list, phase, count, steps.batch),
+            None => list.len,
+        };
         units.min(self.schedule.most_units.unwrap_or(u64::MAX))
     }
 

@@ -38,6 +38,7 @@ pub fn stage_counts(spec: &BoundPhase, plan: &PhasePlan) -> Vec<String> {
             Some(Stage::Split(Split::Samples)) => "sample",
             Some(Stage::Split(Split::Chunks)) => "chunk",
             Some(Stage::Split(Split::Blocks(_))) => "block",
+            Some(Stage::Pack(_)) => "window",
             Some(Stage::Group(_)) => "group",
             _ => noun,
         };
@@ -85,6 +86,11 @@ impl PhaseText<'_> {
         self.concurrency();
         if !spec.moves_no_bytes {
             self.page.row("memory", format!("{} of buffers", bytes(plan.memory_bytes as f64)));
+        }
+        if let Some(total) = plan.shuffle_buffer_bytes {
+            let per_rank = bytes(total as f64 / self.workload.ranks as f64);
+            let buffers = counted(spec.batch_makers(), "shuffle buffer");
+            self.page.row("", format!("a real loader would also hold {per_rank} per rank, in {buffers}"));
         }
         self.settings();
         self.demand();
@@ -234,10 +240,12 @@ impl PhaseText<'_> {
         }
         let footers = match plan.index_bytes_per_epoch {
             0 => String::new(),
+            total if spec.open.keeps_files() => format!(", with headers and indexes of about {}", bytes(total as f64)),
             total => format!(", each followed by a read of an index: about {} more", bytes(total as f64)),
         };
+        let when = if plan.keeps_files_across_epochs { "in the first epoch".into() } else { each.to_string() };
         self.page
-            .row("opens", format!("{}{} {each}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+            .row("opens", format!("{}{} {when}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
     }
 
     fn concurrency(&mut self) {
@@ -245,8 +253,8 @@ impl PhaseText<'_> {
         let plan = self.plan;
         let ranks = self.workload.ranks;
         let in_flight = self.workload.ranks * spec.workers * spec.depth;
-        let factors =
-            format!("{} × {} × depth {}", counted(ranks, "rank"), counted(spec.workers, "worker"), spec.depth);
+        let readers = if spec.reads_inline { "1 inline reader".into() } else { counted(spec.workers, "worker") };
+        let factors = format!("{} × {readers} × depth {}", counted(ranks, "rank"), spec.depth);
         self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
         if plan.requests_in_flight < in_flight {
             let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
@@ -267,8 +275,9 @@ impl PhaseText<'_> {
             Verb::Stat | Verb::Delete | Verb::Mkdir | Verb::Rename => &[],
         };
         let of_steps: &[&str] = if self.spec.steps.is_some() { &["prefetch", "order", "barrier"] } else { &[] };
-        let optional = ["deliver", "preprocess", "think", "pause", "warmup", "rate"]
+        let optional = ["deliver", "preprocess", "preprocess_sleeps", "think", "pause", "warmup", "rate"]
             .into_iter()
+            .chain(["first_request", "persistent_workers"])
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
         let names = of_verb.iter().chain(of_steps).copied().chain(optional);
@@ -277,6 +286,25 @@ impl PhaseText<'_> {
             .collect();
         if !shown.is_empty() {
             self.page.row("settings", shown.join(", "));
+        }
+    }
+
+    /// `wanted` is the AU that the phase should reach.
+    fn cores(&mut self, wanted: f64) {
+        let Some(cores) = self.plan.cores_per_accelerator else { return };
+        let ranks = self.workload.ranks.div_ceil(self.workload.host_count);
+        let per_host = cores * ranks as f64;
+        let mut text = format!("`preprocess` takes {} for each accelerator", self.page.strong(&human::cores(cores)));
+        if ranks > 1 {
+            text += &format!(", and {} on a host with {}", human::cores(per_host), counted(ranks, "rank"));
+        }
+        self.page.row("CPU", text);
+        if self.spec.preprocess_sleeps {
+            return self.page.row("", "but the workers sleep instead, so the run does not need those cores");
+        }
+        if let Some(usable) = self.workload.host_cores.filter(|usable| (*usable as f64) < per_host * wanted) {
+            let allowed = human::percent(usable as f64 / per_host);
+            self.page.warning(&format!("A host with {} allows an AU of {allowed}.", counted(usable, "core")));
         }
     }
 
@@ -292,7 +320,8 @@ impl PhaseText<'_> {
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
         let floor = steps.min_au.filter(|floor| *floor > 0.0);
-        let asleep = plan.demand_worker_sleep.unwrap_or(0.0);
+        // A rank that reads inline also reads nothing during its steps.
+        let asleep = plan.demand_worker_sleep.unwrap_or(0.0) + f64::from(spec.reads_inline);
         // Little's law: the time that each request may take at some AU, its share of the opens included.
         let allowance = |au: f64| plan.requests_in_flight as f64 * (1.0 - asleep * au) / (requests * au);
         if allowance(1.0) > 0.0 {
@@ -312,14 +341,27 @@ impl PhaseText<'_> {
                 format!("{}: at least {bytes}, and at most {time} for each request", human::percent(wanted)),
             );
         }
+        self.cores(wanted);
+        if spec.reads_inline && floor.is_none() {
+            return;
+        }
         let allowed_by_rate = spec.rate.map_or(f64::MAX, |rate| match rate {
             Rate::Bytes(limit) => limit / bytes,
             Rate::Requests(limit) => limit / requests,
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");
+        } else if allowance(wanted) <= 0.0 && spec.reads_inline {
+            format!("without workers, even instant reads allow only {}. Add workers.", human::percent(1.0 / asleep))
         } else if allowance(wanted) <= 0.0 {
-            format!("the workers' sleeps alone allow about {}. Add workers.", human::percent(1.0 / asleep))
+            let remedy = match plan.workers_for_preprocess().filter(|needed| *needed > spec.workers) {
+                Some(needed) => format!("Whatever the cores, a rank needs at least {}.", counted(needed, "worker")),
+                None => "Add workers.".into(),
+            };
+            format!(
+                "the workers' `preprocess` and `think` time alone allows about {}. {remedy}",
+                human::percent(1.0 / asleep)
+            )
         } else if allowed_by_rate < wanted {
             format!("`rate` allows about {}.", human::percent(allowed_by_rate))
         } else if allowance(wanted) < FASTEST_STORAGE && (spec.cache != Cache::Keep || spec.io == Io::Direct) {

@@ -11,6 +11,7 @@ pub mod limits;
 pub mod locations;
 mod name_cache;
 mod object;
+mod open_files;
 mod phase;
 mod prepare;
 mod record;

@@ -27,7 +27,7 @@ use crate::plan::{self, Epoch, Position};
 use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::PartSizing;
-use crate::storage::{Access, CopyFrom, Layer};
+use crate::storage::{Access, CopyFrom, Directory, Layer};
 
 /// The runner of a real host. It starts its threads when it first runs, and keeps them until it is finished.
 pub struct PhaseRun {
@@ -195,6 +195,8 @@ impl Started {
                 comm: comm.clone(),
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
+                shared_files: Default::default(),
+                modelled_cores: None,
             };
             let schedule = setup.schedule.clone();
             let folder = directory.path().into();
@@ -383,7 +385,10 @@ impl Started {
                 let epoch = epoch.clone();
                 let cache_handle = setup.cache_handle.clone();
                 let task_cancel = cancel.clone();
-                let may_touch = setup.may_touch();
+                // A file that stays open has no further open at which a worker could evict it.
+                let holds_files = epoch.index > 0 && phase.keeps_files_across_epochs();
+                let is_warm = setup.may_touch();
+                let may_touch = move |directory: &Directory, name: &str| is_warm(directory, name) || holds_files;
                 setup.first_opens.iter().for_each(|watch| watch.opened.forget());
                 let evict = move || {
                     cache_handle.iter().try_for_each(|cache_handle| {

@@ -3,15 +3,20 @@
 //! A worker never blocks. Every step either makes progress or returns [`Stop`], and a stopped step is tried again after
 //! the next event. So each step must be safe to repeat.
 
+mod compute;
 mod count;
 mod file;
+mod inline;
+mod kept;
 mod metadata;
+mod opening;
 mod requests;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::epoch::EpochState;
+use super::kept_files::KeptFiles;
 use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
@@ -23,6 +28,7 @@ use crate::format::Corruption;
 use crate::lang::spec::{BoundPhase, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
+use compute::Credit;
 use file::{Control, FileState};
 use requests::{InFlight, Processing};
 
@@ -49,6 +55,12 @@ type Step<T = ()> = Result<T, Stop>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
+    /// Under `open = at_start`, the worker needs its rank's files.
+    JoinStart,
+    /// The worker opens its rank's files, and `file` is next.
+    OpenAtStart {
+        file: u64,
+    },
     Claim,
     /// The worker follows its cursor.
     Work,
@@ -94,6 +106,8 @@ pub struct Worker {
     has_abandoned: bool,
 
     cursor: Cursor,
+    /// The worker's latest unit in this epoch, and the position of that unit's first sample.
+    last_claim: Option<(u64, u64)>,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -105,6 +119,7 @@ pub struct Worker {
     timer: Nanos,
 
     file: FileState,
+    pub kept: Option<Box<KeptFiles>>,
     /// The writes since the last sync for `sync_every`, which may have been in an earlier epoch.
     unsynced_writes: u64,
     control: Option<Control>,
@@ -114,6 +129,7 @@ pub struct Worker {
     /// How many of `requests` hold a buffer.
     buffers_held: u64,
     processing: Processing,
+    credit: Credit,
     /// Memory for bytes that wait to be decoded.
     array: Vec<u8>,
 }
@@ -139,28 +155,35 @@ impl Worker {
             stop_point: None,
             has_abandoned: false,
             cursor: Cursor::default(),
+            last_claim: None,
             position: 0,
             admitted: 0,
             is_held_by_window: false,
             scheduled: None,
             timer: Nanos::ZERO,
             file: FileState::default(),
+            kept: None,
             unsynced_writes: 0,
             control: None,
             requests: VecDeque::new(),
             first_ticket: 0,
             buffers_held: 0,
             processing: Processing::Idle,
+            credit: Credit::default(),
             array: Vec::new(),
         }
     }
 
-    /// Resets the worker for a new epoch, but keeps the memory that it allocated.
-    pub fn reset(&mut self) {
+    /// Resets the worker for a new epoch, but keeps the memory that it allocated, and the files that it kept.
+    pub fn reset(&mut self, state: &EpochState) {
         self.array.clear();
         let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
         let unsynced_writes = self.unsynced_writes;
-        *self = Self { array, requests, unsynced_writes, ..Self::new(self.address, self.rank, self.member) };
+        let kept = self.kept.take();
+        *self = Self { array, requests, unsynced_writes, kept, ..Self::new(self.address, self.rank, self.member) };
+        if state.member(self.member.unwrap_or(0)).schedule.phase.open == Open::AtStart {
+            self.stage = Stage::JoinStart;
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -189,6 +212,8 @@ impl Worker {
             self.retire(cx)?;
             let before = cx.resources.now;
             self.stage = match self.stage {
+                Stage::JoinStart => self.join_start(cx)?,
+                Stage::OpenAtStart { file } => self.open_at_start(file, cx)?,
                 Stage::Claim => self.claim(cx)?,
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
@@ -226,7 +251,7 @@ impl Worker {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
             _ if cx.is_capped => None,
-            Assignment::Free => rank.claim(),
+            Assignment::Free => rank.claim_after(self.last_claim),
             Assignment::Awaited => return Err(Stop::Idle),
             Assignment::Unit(unit) => {
                 self.assignment = Assignment::Awaited;
@@ -236,6 +261,7 @@ impl Worker {
             Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
+        self.last_claim = claimed;
         self.position = position;
         self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
         if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
@@ -281,15 +307,20 @@ impl Worker {
             return Ok(());
         }
         let file = self.cursor.piece().file;
-        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads()) {
+        if self.file.index.is_some_and(|open| open != file || cx.phase.uploads() || self.file.has_served_sample) {
             self.close(cx)?;
         }
         // Opening is part of reading, so it too waits for the window.
         self.admit(1, cx)?;
         if cx.phase.verb == Verb::Write {
+            self.file.has_served_sample = cx.phase.open == Open::PerSample;
             return self.start_write(cx);
         }
         self.index(cx)?;
+        if self.file.opening.is_some() {
+            self.follow_opening(cx)?;
+        }
+        self.file.has_served_sample = cx.phase.open == Open::PerSample;
         self.cursor.start_read(&cx.state.schedule, self.file.layout.as_ref().expect("the index has been read"));
         Ok(())
     }
@@ -330,7 +361,7 @@ impl Worker {
             self.requests = VecDeque::new();
         }
         // Whole files are closed at once, so that a sync is not put off until after a pause.
-        if cx.phase.open == Open::PerUnit
+        if cx.phase.open.closes_after_unit()
             || cx.resources.slots_are_scarce
             || self.file.syncs_on_close
             || cx.phase.uploads()
@@ -379,7 +410,9 @@ impl Worker {
     /// Makes sure that the window has admitted `samples` for this worker.
     #[inline]
     fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
-        if samples <= self.admitted {
+        // Once all samples of a piece are complete, the rest of the piece is read without a wait.
+        let waits_for_step = samples > 0 && self.waits_for_step(cx);
+        if samples <= self.admitted && !waits_for_step {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);

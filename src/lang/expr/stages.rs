@@ -7,9 +7,13 @@ use super::arguments::{Argument, Arguments, Signature};
 use super::block_sizes::BlockSizes;
 use super::columns::{KERNELS, Pick, not_columns};
 use super::quantity::{Dimension, Quantity};
+use super::shuffle_buffer::ShuffleBuffer;
 use super::value::{BlockRef, Mismatch, Value};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::random::Popularity;
+
+/// The largest window of `pack`.
+const MAX_WINDOW_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Stream {
@@ -20,19 +24,35 @@ pub struct Stream {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     Split(Split),
+    /// Cuts the samples, laid end to end, into windows of this many bytes.
+    Pack(u32),
     Group(u64),
     Shard(Shard),
     Shuffle(Shuffle),
-    Stride { every: u64, take: u64 },
+    /// `shuffle(buffer: N)`, which leaves the list as it is.
+    Buffer(ShuffleBuffer),
+    Stride {
+        every: u64,
+        take: u64,
+    },
     Skip(Amount),
     Take(Amount),
     Reverse,
     Repeat(u64),
     Interleave(u64),
-    Draw { count: u64, by: Option<Popularity> },
-    Slice { axis: usize, start: u64, count: u64 },
+    Draw {
+        count: u64,
+        by: Option<Popularity>,
+    },
+    Slice {
+        axis: usize,
+        start: u64,
+        count: u64,
+    },
     Select(Arc<[Pick]>),
-    Coalesce { gap: u64 },
+    Coalesce {
+        gap: u64,
+    },
     Partitions(Partitions),
 }
 
@@ -108,6 +128,12 @@ pub const STAGES: &[Signature] = &[
         usage: "`blocks(4 KiB)`, `blocks([4 KiB, 1 MiB], weights: [9, 1])` or `blocks(uniform(4 KiB, 64 KiB))`",
     },
     Signature {
+        name: "pack",
+        doc: "Lays the samples end to end, and cuts them into windows of the given size. Each window counts as one sample.",
+        labels: &[],
+        usage: "`pack(4098 B)`",
+    },
+    Signature {
         name: "group",
         doc: "Joins the given number of consecutive units into one unit.",
         labels: &[],
@@ -121,9 +147,9 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "shuffle",
-        doc: "Puts the units in a random order, which differs in each epoch.",
-        labels: &["window", "block"],
-        usage: "`shuffle`, `shuffle(window: 1024)` or `shuffle(block: 32)`",
+        doc: "Puts the units in a random order, which differs in each epoch. With `buffer`, shuffles samples in memory after they are read.",
+        labels: &["window", "block", "buffer", "initial", "refill"],
+        usage: "`shuffle`, `shuffle(window: 1024)`, `shuffle(block: 32)` or `shuffle(buffer: 1000)`, where `buffer` may have either `initial: 100` or `refill: 500` beside it",
     },
     Signature {
         name: "stride",
@@ -194,6 +220,9 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "samples" => Stage::Split(Split::Samples),
         "chunks" => Stage::Split(Split::Chunks),
         "blocks" => Stage::Split(Split::Blocks(BlockSizes::of(&mut arguments)?)),
+        "pack" => {
+            Stage::Pack(arguments.required("size")?.check(|value| value.expect_size(1..=MAX_WINDOW_BYTES))? as u32)
+        }
         "group" => Stage::Group(positive(arguments.required("count")?)?),
         "shard" => Stage::Shard(match arguments.positional() {
             Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
@@ -202,6 +231,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
             }
             None => Shard::Block(arguments.labelled("block").map_or(Ok(1), positive)?),
         }),
+        "shuffle" if let Some(buffer) = ShuffleBuffer::of(&mut arguments)? => Stage::Buffer(buffer),
         "shuffle" => Stage::Shuffle(match arguments.labelled("window") {
             Some(window) => Shuffle::Window(positive(window)?),
             None => arguments.labelled("block").map(positive).transpose()?.map_or(Shuffle::All, Shuffle::Block),
@@ -326,6 +356,7 @@ impl fmt::Display for Stage {
             Self::Split(Split::Samples) => out.write_str("samples"),
             Self::Split(Split::Chunks) => out.write_str("chunks"),
             Self::Split(Split::Blocks(ref sizes)) => write!(out, "blocks({sizes})"),
+            Self::Pack(size) => write!(out, "pack({})", Quantity::new(i128::from(size), Dimension::SIZE)),
             Self::Group(count) => write!(out, "group({})", number(count)),
             Self::Shard(Shard::Block(1)) => out.write_str("shard"),
             Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),
@@ -333,6 +364,7 @@ impl fmt::Display for Stage {
             Self::Shuffle(Shuffle::All) => out.write_str("shuffle"),
             Self::Shuffle(Shuffle::Window(window)) => write!(out, "shuffle(window: {})", number(window)),
             Self::Shuffle(Shuffle::Block(block)) => write!(out, "shuffle(block: {})", number(block)),
+            Self::Buffer(buffer) => write!(out, "shuffle({buffer})"),
             Self::Stride { every, take: 1 } => write!(out, "stride({})", number(every)),
             Self::Stride { every, take } => write!(out, "stride({}, take: {})", number(every), number(take)),
             Self::Skip(amount) => write!(out, "skip({amount})"),

@@ -47,7 +47,10 @@ pub struct Phase {
     /// `None` is unlimited.
     pub epochs: Option<u64>,
     pub duration: Option<Nanos>,
+    /// The readers or writers of each rank. There is one if the phase reads inline.
     pub workers: u64,
+    /// Whether `workers` was set to 0, so that a rank reads only while its accelerator waits.
+    pub reads_inline: bool,
     pub depth: u64,
     pub wanted: IoSettings,
     pub syncs: WriteSyncs,
@@ -55,11 +58,16 @@ pub struct Phase {
     pub hints: Hints,
     pub deliver: Deliver,
     pub open: Open,
+    /// The number in `open = keep(N)`.
+    pub max_kept_files: Option<u64>,
+    /// Whether what a worker keeps outlives the epoch.
+    pub persistent_workers: bool,
     pub decode: Decode,
     pub cache: Cache,
     /// `None` if the phase has no steps, and so does not wait for an accelerator.
     pub steps: Option<Steps>,
     pub preprocess: Option<Distribution>,
+    pub preprocess_sleeps: bool,
     pub think: Option<Distribution>,
     pub pause: Option<Distribution>,
     pub rate: Option<Rate>,
@@ -72,6 +80,8 @@ pub struct Phase {
 pub struct IoSettings {
     /// The largest request, or `None` for `auto`.
     pub request: Option<Bytes>,
+    /// The most bytes that the first request after an open takes.
+    pub first_request: Option<Bytes>,
     pub io: Io,
     pub fsync: bool,
 }
@@ -182,6 +192,17 @@ impl Slab {
 }
 
 impl Phase {
+    /// Whether the workers spend CPU time on `preprocess`.
+    pub fn computes(&self) -> bool {
+        self.preprocess.is_some() && !self.preprocess_sleeps
+    }
+
+    /// The cores that `preprocess` needs to keep one accelerator fully busy.
+    pub fn preprocess_cores(&self) -> Option<f64> {
+        let steps = self.steps.as_ref()?;
+        Some(self.preprocess?.expectation(0) * steps.batch as f64 / steps.mean_time()?)
+    }
+
     /// The verb as it was written.
     pub fn operation(&self) -> Operation {
         match (self.target, self.verb) {
@@ -204,6 +225,11 @@ impl Phase {
     /// The time after which the phase is stopped: its `warmup`, and then its `duration`.
     pub fn time_limit(&self) -> Option<Nanos> {
         self.duration.map(|duration| self.warmup() + duration)
+    }
+
+    /// Whether a later epoch finds files open, so that it opens fewer than the first.
+    pub fn keeps_files_across_epochs(&self) -> bool {
+        self.open == Open::AtStart || self.persistent_workers
     }
 
     pub fn uses_gpu(&self) -> bool {
@@ -256,6 +282,13 @@ impl Phase {
     /// Whether the phase's stream has a stage that splits files into smaller units.
     pub fn splits_files(&self) -> bool {
         self.has_stage(|stage| matches!(stage, Stage::Split(_)))
+    }
+
+    /// The bytes of each window, if the stream has the stage `pack`.
+    pub fn window_bytes(&self) -> Option<u64> {
+        self.stages
+            .iter()
+            .find_map(|(stage, _)| if let Stage::Pack(size) = stage { Some(u64::from(*size)) } else { None })
     }
 
     pub fn has_stage(&self, wanted: impl Fn(&Stage) -> bool) -> bool {

@@ -11,7 +11,7 @@ use crate::lang::spec::{
 };
 
 /// The fields that training and evaluation must have in common, since DLIO has one reader.
-const READER_FIELDS: [&str; 6] = ["workers", "request", "io", "open", "order", "preprocess"];
+const READER_FIELDS: [&str; 7] = ["workers", "request", "io", "open", "order", "preprocess", "preprocess_sleeps"];
 
 /// The properties of a stream whose shape DLIO supports.
 #[derive(Default)]
@@ -176,6 +176,9 @@ impl<'a> Writer<'a> {
             );
         };
         let stream = self.stream(phase, content);
+        if phase.is_round_robin() {
+            self.refuse_field(node, "order", "DLIO's loaders have the order `strict` or `ready`");
+        }
         let is_pytorch = match content.format {
             Format::Tfrecord => false,
             Format::Parquet => true,
@@ -209,6 +212,9 @@ impl<'a> Writer<'a> {
         if let Some(Value::Number(_)) = node.setting("request").value {
             self.put("reader.transfer_size", phase.request.get());
         }
+        if !matches!(phase.open, Open::PerFile | Open::PerUnit) {
+            self.refuse_field(node, "open", "DLIO's readers open files `per_file` or `per_unit`");
+        }
         if loader == Loader::Batches && content.samples_per_file > 1 && phase.open == Open::PerFile {
             self.put("reader.read_type", "memory");
         }
@@ -226,6 +232,10 @@ impl<'a> Writer<'a> {
                 "io",
                 "DLIO has direct I/O only for `npy` and `npz`, and maps only `indexed_binary`",
             ),
+        }
+        if phase.computes() {
+            let path = node.path_of("preprocess_sleeps");
+            self.refuse_field(node, "preprocess", &format!("DLIO sleeps for this time; add `--set {path}=true`"));
         }
         self.put_distribution("reader.preprocess_time", node, "preprocess");
         self.put_distribution("train.computation_time", node, "compute");
