@@ -33,7 +33,7 @@ pub fn slowdown(subject: &Subject) -> f64 {
     let sleep = plan.demand_worker_sleep.unwrap_or(0.0) * result.seconds * result.goodput.unwrap_or(1.0);
     let busy = readers.iter().map(work_of).sum::<f64>() / ranks / workers + sleep;
     // The workers have nothing left to read during an epoch's last steps. Without prefetching, no read overlaps a step.
-    let last_steps = steps.prefetch as f64 * steps.mean_time().unwrap_or(0.0) / 1e9;
+    let last_steps = phase.batches_ahead() as f64 * steps.mean_time().unwrap_or(0.0) / 1e9;
     let idle = if steps.prefetch == 0 { 0.0 } else { ((result.seconds - busy) / epochs - last_steps).max(0.0) };
     // No idle time can hide the lookups of the first batch.
     let of_first_batch = lookups / (result.steps.unwrap_or(1) as f64 / epochs).max(1.0) / workers_for(1);

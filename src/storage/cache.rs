@@ -10,7 +10,7 @@ use memmap2::MmapOptions;
 use rustix::fs::OFlags;
 
 use super::Directory;
-use crate::base::os;
+use crate::base::os::{self, CachedName};
 pub use crate::base::os::Medium;
 
 /// The most bytes of a file that are checked to tell whether it is cached.
@@ -96,7 +96,11 @@ pub fn is_sparse(file: &File) -> bool {
 
 /// Whether the kernel has a file's name cached. It is `None` if the kernel will not say.
 pub fn is_name_cached(directory: &Directory, name: &str) -> Option<bool> {
-    os::is_name_cached(directory.descriptor().ok()?, name)
+    match directory.cached_name(name) {
+        CachedName::Found(_) | CachedName::Missing => Some(true),
+        CachedName::Uncached => Some(false),
+        CachedName::Unknown => None,
+    }
 }
 
 pub fn can_drop_names_of_mount(directory: &Directory) -> bool {

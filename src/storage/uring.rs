@@ -209,15 +209,20 @@ impl Backend for Uring {
             self.free_slots.push(slot);
             self.spare_status.extend(buffer.take_if(|_| is_stat));
             let result = match (entry.result(), opens) {
-                (error @ ..0, _) => Err(io::Error::from_raw_os_error(-error)),
-                (descriptor, Some(measure)) => {
-                    // SAFETY: a successful open completes with a new descriptor that nothing else owns.
-                    let file = unsafe { File::from_raw_fd(descriptor) };
-                    let file = self.files[tag.worker as usize].insert(Arc::new(file));
+                (outcome, Some(measure)) => {
+                    let opened = match outcome {
+                        ..0 => Err(io::Error::from_raw_os_error(-outcome)),
+                        // SAFETY: a successful open completes with a new descriptor that nothing else owns.
+                        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+                    };
                     let access = &self.accesses[tag.worker as usize % self.accesses.len()];
-                    let held = name.as_deref().and_then(<[u8]>::split_last).map_or(&[][..], |(_zero, name)| name);
-                    access.note_open(&String::from_utf8_lossy(held), file).and_then(|()| len_if(measure, file))
+                    let name = name.as_ref().and_then(|name| str::from_utf8(name.strip_suffix(&[0])?).ok());
+                    let name = name.unwrap_or_default();
+                    let opened = access.directory.unless_changed(name, opened);
+                    let opened = opened.and_then(|file| access.note_open(name, &file).map(|()| file));
+                    opened.and_then(|file| len_if(measure, self.files[tag.worker as usize].insert(Arc::new(file))))
                 }
+                (error @ ..0, None) => Err(io::Error::from_raw_os_error(-error)),
                 (moved, None) => Ok(moved as u64),
             };
             self.spare_names.extend(name);

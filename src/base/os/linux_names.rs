@@ -1,27 +1,16 @@
-//! Linux's cache of file names (the dentry cache): what it holds, and how root empties it.
+//! Linux's cache of file names (the dentry cache): where it saves round trips, and how root empties it.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 const FUSE: u32 = libc::FUSE_SUPER_MAGIC as u32;
 const NFS: u32 = libc::NFS_SUPER_MAGIC as u32;
 /// A path has at most 4,096 bytes, so no directory lies deeper than this below its mount point.
 const MAX_DEPTH: usize = 2048;
-
-/// Whether the kernel can resolve a name without asking the file system. The question itself asks nothing of the file
-/// system. Returns `None` before Linux 5.12, and in a sandbox that forbids `openat2`.
-pub fn is_name_cached(folder: BorrowedFd, name: &str) -> Option<bool> {
-    match rustix::fs::openat2(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED) {
-        Err(Errno::AGAIN) => Some(false),
-        Err(Errno::NOSYS | Errno::PERM | Errno::INVAL) => None,
-        // Any other error is an answer from the cache too.
-        _ => Some(true),
-    }
-}
 
 fn magic_number(folder: BorrowedFd) -> Option<u32> {
     rustix::fs::fstatfs(folder).ok().map(|status| status.f_type as u32)
