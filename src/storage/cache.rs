@@ -10,8 +10,8 @@ use memmap2::MmapOptions;
 use rustix::fs::OFlags;
 
 use super::Directory;
-use crate::base::os::{self, CachedName};
 pub use crate::base::os::Medium;
+use crate::base::os::{self, CachedName};
 
 /// The most bytes of a file that are checked to tell whether it is cached.
 const INSPECTED_BYTES: u64 = 256 << 20;
