@@ -29,6 +29,7 @@ mod timeline;
 mod trace;
 mod traffic;
 mod turns;
+mod walk;
 mod window;
 mod worker;
 

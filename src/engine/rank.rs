@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mailbox::locked;
 use super::round_robin::RoundRobin;
+use super::walk::Walk;
 use super::window::Window;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
@@ -29,6 +30,7 @@ pub struct Rank {
     window: Option<Mutex<Window>>,
     round_robin: Option<Box<RoundRobin>>,
     unsynced: Mutex<Unsynced>,
+    pub walk: Walk,
 }
 
 /// Worker `w` takes the units `w`, `w + workers` and so on. The workers are numbered as they claim their first units.
@@ -63,7 +65,15 @@ impl Rank {
         let deals_units = phase.is_round_robin() || has_batches_as_strict_units(&share, phase);
         let dealing = deals_units.then(|| Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) });
         let unsynced = Unsynced { files: BTreeSet::new(), writers: phase.workers, waiting: Vec::new() };
-        Self { share, next_unit: AtomicU64::new(0), dealing, window, round_robin, unsynced: Mutex::new(unsynced) }
+        Self {
+            share,
+            next_unit: AtomicU64::new(0),
+            dealing,
+            window,
+            round_robin,
+            unsynced: Mutex::new(unsynced),
+            walk: Walk::default(),
+        }
     }
 
     /// Like `claim`, for a worker whose `previous` claim in this epoch is known. The worker may be due a certain unit.
@@ -180,7 +190,7 @@ impl Rank {
 
 /// Whether the phase is PyTorch's map-style loader, which gives batch `k` to worker `k mod workers`, even if another
 /// worker is free.
-fn has_batches_as_strict_units(share: &Share, phase: &Phase) -> bool {
+pub fn has_batches_as_strict_units(share: &Share, phase: &Phase) -> bool {
     let Some(steps) = phase.steps.as_ref().filter(|steps| steps.order == Order::Strict) else { return false };
     share.units > 0
         && share.list.has_equal_units_before_last()

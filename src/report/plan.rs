@@ -26,6 +26,7 @@ pub fn plan(workload: &BoundWorkload, plan: &Plan, files: &[Option<Files>], colo
         page.row(if index == 0 { "overridden" } else { "" }, row);
     }
     jobs(&mut page, workload, plan);
+    planned_phase::min_time(&mut page, plan.min_seconds);
     let mut described = Vec::new();
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         for (index, (spec, planned)) in part.datasets.iter().zip(&plan.datasets).enumerate() {
@@ -110,10 +111,12 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
         }
     };
     page.row("turns", format!("{} an epoch, each a unit of {turn}", count(plan.turns_per_epoch.unwrap_or(0))));
+    planned_phase::describe_group_steps(page, workload, first, plan);
     let expected = if plan.bytes_are_exact { "" } else { " expected" };
     page.row("bytes", format!("{}{expected} an epoch", bytes(plan.bytes_per_epoch as f64)));
     let factors = format!("{} × {}", counted(workload.ranks, "rank"), counted(first.workers, "worker"));
     page.row("at once", format!("{}: {factors}", counted(workload.ranks * first.workers, "turn")));
+    planned_phase::min_time(page, plan.min_seconds);
     if let Some(Rate::Requests(rate)) = group.rate {
         page.row("rate", format!("{} turns/s", large(rate)));
     }
@@ -123,4 +126,5 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
             format!("{} after each turn", spread(think, |nanoseconds| human::seconds(nanoseconds / 1e9))),
         );
     }
+    planned_phase::describe_group_demand(page, workload, first, plan);
 }

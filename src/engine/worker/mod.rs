@@ -8,6 +8,7 @@ mod count;
 mod file;
 mod inline;
 mod kept;
+mod listing;
 mod metadata;
 mod opening;
 mod requests;
@@ -21,6 +22,7 @@ use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
 use super::stats::{Counters, Distributions};
+use super::turns::Turns;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
@@ -71,6 +73,11 @@ enum Stage {
     SyncWrites,
     /// The worker has opened an empty file. It closes the file, and then goes on with its unit.
     CloseEmptyFile,
+    /// The worker has opened a folder, and has asked for the pages before this one.
+    ListFolder {
+        page: u64,
+    },
+    CloseFolder,
     /// No unit is left.
     Drain,
     AwaitWriters,
@@ -88,13 +95,17 @@ pub enum Assignment {
     /// The worker claims its rank's next unit by itself.
     Free,
     Awaited,
-    Unit(u64),
+    /// `position` is the position of the unit's first sample in the rank's stream of batches.
+    Unit {
+        unit: u64,
+        position: u64,
+    },
     /// No turn is left.
     Released,
 }
 
 pub struct Worker {
-    address: Address,
+    pub address: Address,
     pub rank: usize,
     /// The index of the worker's phase among the members of a `mix` or an `each`.
     member: Option<usize>,
@@ -140,6 +151,8 @@ pub struct Context<'a> {
     pub phase: &'a BoundPhase,
     pub resources: &'a mut LoopResources,
     member: usize,
+    /// The ranks whose prefetch windows the workers use. The list is empty if the workers' slot does that for them.
+    windows: &'a [Rank],
     pub is_capped: bool,
 }
 
@@ -219,6 +232,8 @@ impl Worker {
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::SyncWrites => self.sync_writes(cx)?,
                 Stage::CloseEmptyFile => self.close_empty_file(cx)?,
+                Stage::ListFolder { page } => self.list_page(page, cx)?,
+                Stage::CloseFolder => self.close_folder(cx)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
@@ -253,10 +268,10 @@ impl Worker {
             _ if cx.is_capped => None,
             Assignment::Free => rank.claim_after(self.last_claim),
             Assignment::Awaited => return Err(Stop::Idle),
-            Assignment::Unit(unit) => {
+            Assignment::Unit { unit, position } => {
                 self.assignment = Assignment::Awaited;
                 rank.note_claim(unit);
-                Some((unit, 0))
+                Some((unit, position))
             }
             Assignment::Released => None,
         };
@@ -288,6 +303,7 @@ impl Worker {
                 }
                 Op::Transfer(slice) => self.issue(slice, cx)?,
                 Op::Metadata { .. } if !cx.phase.verb.is_metadata() => self.stage = self.open_empty_file(cx)?,
+                Op::Metadata { .. } if cx.phase.verb == Verb::List => self.stage = self.open_folder(cx)?,
                 Op::Metadata { object, completes } => self.call_on_name(object, completes, cx)?,
                 Op::EndUnit => self.stage = self.end_unit(cx)?,
             }
@@ -416,8 +432,8 @@ impl Worker {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);
-        self.is_held_by_window =
-            self.is_held_by_window || !self.rank_state(cx).admit(samples - self.admitted, self.position, may_be_held);
+        let is_full = |rank: &Rank| !rank.admit(samples - self.admitted, self.position, may_be_held);
+        self.is_held_by_window = self.is_held_by_window || cx.windows.get(self.rank).is_some_and(is_full);
         if self.is_held_by_window {
             // Another rank may need the slot to finish the step that this one is waiting for.
             if cx.resources.slots_are_scarce {
@@ -471,8 +487,10 @@ impl Worker {
 impl<'a> Context<'a> {
     pub fn of(worker: &Worker, state: &'a EpochState, resources: &'a mut LoopResources, is_capped: bool) -> Self {
         let member = worker.member.unwrap_or(0);
+        let windows =
+            if state.turns.as_ref().is_some_and(Turns::delivers_whole_turns) { &[] } else { &state.ranks[..] };
         let state = state.member(member);
-        Self { state, phase: &state.context.schedule.phase, resources, member, is_capped }
+        Self { state, phase: &state.context.schedule.phase, resources, member, windows, is_capped }
     }
 
     fn distributions(&mut self) -> &mut Distributions {
