@@ -32,7 +32,8 @@ pub fn slowdown(subject: &Subject) -> f64 {
     let work_of =
         |reader: &&PhaseResult| reader.ranks.iter().map(|rank| rank.io_seconds).sum::<f64>() + reader.decode_seconds;
     let sleep_of_members = || members.iter().filter_map(|member| member.plan.demand_worker_sleep).sum();
-    let sleep = plan.demand_worker_sleep.unwrap_or_else(sleep_of_members) * result.seconds * result.goodput.unwrap_or(1.0);
+    let sleep =
+        plan.demand_worker_sleep.unwrap_or_else(sleep_of_members) * result.seconds * result.goodput.unwrap_or(1.0);
     let busy = readers.iter().map(work_of).sum::<f64>() / ranks / workers + sleep;
     // The workers have nothing left to read during an epoch's last steps. Without prefetching, no read overlaps a step.
     let last_steps = phase.batches_ahead() as f64 * steps.mean_time().unwrap_or(0.0) / 1e9;

@@ -3,11 +3,11 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from conftest import WLRUN
-
+WLRUN = Path(os.environ.get("WLRUN", Path(__file__).parents[3] / "target/debug/wlrun"))
 FILES = 96
 FILE_BYTES = 8192
 DELAY = 0.01
