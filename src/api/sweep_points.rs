@@ -79,7 +79,8 @@ fn decimal(number: f64) -> String {
 }
 
 fn device_text(device: &Device) -> String {
-    let Device { name, url, read_bytes, write_bytes, requests, latency, open_latency, count, is_per_host } = device;
+    let Device { name, url, read_bytes, write_bytes, requests, latency, open_latency, read_ahead, count, is_per_host } =
+        device;
     let time = |time: Distribution| match time {
         Distribution::Fixed(value) => format!("Fixed({value})"),
         Distribution::Normal { mean, stdev } => {
@@ -94,9 +95,11 @@ fn device_text(device: &Device) -> String {
     let [read_bytes, write_bytes, requests] =
         [read_bytes, write_bytes, requests].map(|rate| optional(rate.map(decimal)));
     let [latency, open_latency] = [latency, open_latency].map(|latency| optional(latency.map(time)));
+    // Saved sweeps are recognised by this text, so it names `read_ahead` only if that is set.
+    let read_ahead = read_ahead.map_or(String::new(), |bytes| format!(", read_ahead: {bytes}"));
     format!(
         "Device {{ name: {}, url: {}, read_bytes: {read_bytes}, write_bytes: {write_bytes}, requests: {requests}, \
-         latency: {latency}, open_latency: {open_latency}, count: {count}, is_per_host: {is_per_host} }}",
+         latency: {latency}, open_latency: {open_latency}, count: {count}, is_per_host: {is_per_host}{read_ahead} }}",
         quoted(name),
         optional(url.as_deref().map(quoted)),
     )

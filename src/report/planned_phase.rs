@@ -5,7 +5,7 @@ use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, Steps, Verb};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, ReadAheadSource, Steps, Verb};
 use crate::plan::{PhasePlan, StagePlan};
 
 /// The fastest flash takes about this long to answer, in seconds.
@@ -273,6 +273,7 @@ impl PhaseText<'_> {
         {
             self.page.row("", size_percentiles([sizes.p10, sizes.p50, sizes.p90]));
         }
+        self.fetches();
         let footers = match plan.index_bytes_per_epoch {
             0 => String::new(),
             total if spec.open.keeps_files() => format!(", with headers and indexes of about {}", bytes(total as f64)),
@@ -281,6 +282,19 @@ impl PhaseText<'_> {
         let when = if plan.keeps_files_across_epochs { "in the first epoch".into() } else { each.to_string() };
         self.page
             .row("opens", format!("{}{} {when}{footers}", about(plan.opens_are_exact), count(plan.opens_per_epoch)));
+    }
+
+    fn fetches(&mut self) {
+        let Some(fetches) = &self.plan.fetches else { return };
+        let fetched = bytes(fetches.bytes_per_epoch as f64);
+        self.page
+            .row("fetched", format!("about {fetched} an epoch, in {}", counted(fetches.requests_per_epoch, "request")));
+        let source = match fetches.read_ahead_source {
+            ReadAheadSource::Declared => "the storage's `read_ahead`",
+            ReadAheadSource::Device => "the device's `read_ahead_kb`",
+            ReadAheadSource::Default => "the default `read_ahead`",
+        };
+        self.page.row("", format!("a page fault fetches up to {}, {source}", human::size(fetches.read_ahead_bytes)));
     }
 
     fn concurrency(&mut self) {
@@ -352,14 +366,22 @@ impl PhaseText<'_> {
     fn demand(&mut self) {
         let spec = self.spec;
         let plan = self.plan;
-        let (Some(steps), Some(bytes), Some(requests), Some(opens)) =
-            (&spec.steps, plan.demand_bytes_per_second, plan.demand_requests_per_second, plan.demand_opens_per_second)
-        else {
+        let (Some(steps), Some(bytes), Some(requests), Some(opens)) = (
+            &spec.steps,
+            plan.storage_bytes_per_second(),
+            plan.storage_requests_per_second(),
+            plan.demand_opens_per_second,
+        ) else {
             return;
         };
         let figures =
             [bandwidth(bytes), format!("{} requests/s", large(requests)), format!("{} opens/s", large(opens))];
         self.page.row("demand", format!("{} for full accelerator use", self.page.strong(&figures.join(" · "))));
+        let asked_bytes = plan.demand_bytes_per_second.unwrap_or(bytes);
+        let asked_requests = plan.demand_requests_per_second.unwrap_or(requests);
+        if plan.fetches.is_some() {
+            self.page.row("", format!("in page faults, for {} of samples", bandwidth(asked_bytes)));
+        }
         let floor = steps.min_au.filter(|floor| *floor > 0.0);
         // A rank that reads inline also reads nothing during its steps.
         let asleep = plan.demand_worker_sleep.unwrap_or(0.0) + f64::from(spec.reads_inline);
@@ -390,8 +412,8 @@ impl PhaseText<'_> {
         let requests_per_turn = plan.turns_per_epoch.map_or(1.0, |turns| plan.requests_per_epoch as f64 / turns as f64);
         let rate = spec.rate.or(spec.group.as_ref().and_then(|(group, _)| group.rate));
         let allowed_by_rate = rate.map_or(f64::MAX, |rate| match rate {
-            Rate::Bytes(limit) => limit / bytes,
-            Rate::Requests(limit) => limit * requests_per_turn / requests,
+            Rate::Bytes(limit) => limit / asked_bytes,
+            Rate::Requests(limit) => limit * requests_per_turn / asked_requests,
         });
         let reason = if plan.steps_per_epoch == Some(1) {
             return self.page.warning("AU leaves out an epoch's first step, so with one step it cannot be measured.");

@@ -174,7 +174,9 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         Some(DroppedNames::Machine) => page.row("name cache", "dropped before the run, for the whole machine"),
         None => {}
     }
-    if let (Some(fetched), Some(_)) = (result.device_bytes, result.turns) {
+    if let Some(fetched) = result.device_bytes
+        && (result.turns.is_some() || result.load.is_some())
+    {
         page.row("device", format!("{} fetched", bytes(fetched as f64)));
     }
     if let (Some(sizes), Some(concurrency)) = (&result.request_sizes, &result.concurrency) {

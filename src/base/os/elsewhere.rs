@@ -23,6 +23,10 @@ pub fn memory_bytes() -> u64 {
 
 pub fn minimise_timer_slack() {}
 
+pub fn read_ahead_bytes(_folder: &std::path::Path) -> Option<u64> {
+    None
+}
+
 pub fn count_next_entries(_: &File, _buffer: &mut [MaybeUninit<u8>]) -> io::Result<Option<u64>> {
     Err(ErrorKind::Unsupported.into())
 }

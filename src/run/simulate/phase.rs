@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::epoch::{self, SimulatedEpoch};
-use super::sampling::{OPERATIONS, SamplingPlan};
+use super::sampling::{self, OPERATIONS, SamplingPlan};
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use super::world::World;
 use crate::base::clock::Clock;
@@ -16,7 +16,8 @@ use crate::cluster::Machine;
 use crate::engine::{Distributions, KeptFiles, ModelledCores, PhaseContext, PhaseHooks};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Decode, Open, Phase};
 use crate::plan::PlannedPhase;
-use crate::result::{Load, PhaseStatus};
+use crate::result::{Load, PhaseResult, PhaseStatus};
+use crate::run::caching;
 use crate::run::group_steps;
 use crate::run::record::Record;
 use crate::run::reports::Measured;
@@ -44,6 +45,8 @@ pub struct SimulatedPhase {
     pub distributions: Vec<Distributions>,
     /// The planned number of requests in one epoch of each member.
     pub planned: Vec<u64>,
+    /// The planned number of requests that all members' page faults make in one epoch.
+    pub planned_fetches: f64,
     /// The files that each worker keeps from one epoch to the next.
     pub kept_files: Vec<Option<Box<KeptFiles>>>,
     pub status: PhaseStatus,
@@ -141,6 +144,7 @@ impl SimulatedPhase {
             outer_record: group_steps::split_off(&mut records),
             records,
             planned,
+            planned_fetches: members.iter().map(|member| sampling::fetches(member.summary) as f64).sum(),
             kept_files: Vec::new(),
             status: PhaseStatus::Skipped,
             operations: 0,
@@ -150,6 +154,21 @@ impl SimulatedPhase {
             latest: None,
             deadline: Nanos::MAX,
         })
+    }
+
+    /// Fills in what a member's page faults fetched, and how many of its reads they spared the storage.
+    pub fn add_fetches(&self, member: usize, result: &mut PhaseResult) {
+        let (Some(reads), Some(latest)) = (&self.routes[member].mapped, &self.latest) else { return };
+        let counts = reads.counts.get();
+        let total = &self.records[member].total;
+        let copied = (total.payload + total.overhead).as_f64();
+        result.device_bytes = Some((counts.bytes as f64 * copied / counts.copied_bytes.max(1) as f64).round() as u64);
+        let epoch = &latest.epochs[member];
+        if let Some(per_unit) = caching::seeks_per_unit(epoch) {
+            let seeks_per_copy = (per_unit * epoch.units as f64 / self.planned[member] as f64).min(1.0);
+            let seeks = (counts.copies as f64 * seeks_per_copy).max(1.0);
+            result.cached_share = Some((1.0 - counts.major_faults as f64 / seeks).max(0.0));
+        }
     }
 
     /// The record that counts the phase's steps and stalls.

@@ -1,6 +1,7 @@
 //! Simulated storage: queues of known speed on a virtual clock, with no real I/O. `docs/simulation.md` has the model.
 
 mod cache;
+mod faults;
 mod queues;
 
 use std::cell::{Cell, RefCell};
@@ -10,13 +11,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use cache::Cache;
+pub use faults::MappedReads;
 pub use queues::{Devices, Links};
 
-use super::kept_files::{KeptFile, restore};
+use super::kept_files::{KeptFile, OpenFile, restore};
 use super::tier::TierCounts;
 use super::{Backend, Completion, Request, Tag};
 use crate::base::clock::{Clock, VirtualClock};
+use crate::base::read_around::Mapping;
 use crate::base::units::{Bytes, Nanos};
+use faults::Faults;
 use queues::Demand;
 
 pub type Shared<T> = Rc<RefCell<T>>;
@@ -38,6 +42,8 @@ pub struct Route {
     /// The number of requests that it takes to read an index.
     pub index_requests: u64,
     pub tier_counts: Cell<TierCounts>,
+    /// This is set if the phase reads through mappings.
+    pub mapped: Option<MappedReads>,
 }
 
 /// How the simulated ranks represent all ranks.
@@ -57,15 +63,24 @@ pub struct Meter {
     pub operations: Cell<u64>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct SimulatedFile {
+    id: u64,
+    mapping: Option<Mapping>,
+}
+
+impl OpenFile for SimulatedFile {}
+
 pub struct Modelled {
     clock: Arc<VirtualClock>,
     /// The routes, which are assigned to the workers round-robin.
     routes: Vec<Rc<Route>>,
     scale: Scale,
     /// Each worker's open file.
-    files: Vec<u64>,
+    files: Vec<SimulatedFile>,
     pending: BTreeMap<(Nanos, u64), Completion>,
     meter: Rc<Meter>,
+    faults: Faults,
 }
 
 impl Modelled {
@@ -76,7 +91,15 @@ impl Modelled {
         workers: usize,
         meter: Rc<Meter>,
     ) -> Self {
-        Self { clock, routes, scale, files: vec![0; workers], pending: BTreeMap::new(), meter }
+        Self {
+            clock,
+            routes,
+            scale,
+            files: vec![SimulatedFile::default(); workers],
+            pending: BTreeMap::new(),
+            meter,
+            faults: Faults::default(),
+        }
     }
 
     fn note_next(&self) {
@@ -128,7 +151,7 @@ impl Backend for Modelled {
     }
 
     fn take_up(&mut self, worker: u32, file: KeptFile) {
-        self.files[worker as usize] = *restore::<u64>(file);
+        self.files[worker as usize] = *restore::<SimulatedFile>(file);
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
@@ -139,12 +162,22 @@ impl Backend for Modelled {
         let scale = self.scale;
         let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
         let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
-        let demand =
-            Demand { now, host, file: self.files[worker], offset: 0, len: 0, requests: 1, writes: route.writes, scale };
+        let demand = Demand {
+            now,
+            host,
+            file: self.files[worker].id,
+            offset: 0,
+            len: 0,
+            requests: 1,
+            writes: route.writes,
+            scale,
+        };
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
-            Request::Open { name, .. } => {
-                self.files[worker] = id(name);
+            Request::Open { name, len, maps, .. } => {
+                let map = |reads: &MappedReads| Mapping::new(id(name), len, reads.read_ahead_bytes);
+                let mapping = if maps { route.mapped.as_ref().map(map) } else { None };
+                self.files[worker] = SimulatedFile { id: id(name), mapping };
                 now + route
                     .source
                     .iter()
@@ -168,8 +201,16 @@ impl Backend for Modelled {
                 (completion.result, completion.buffer) = (Ok(len), Some(transfer.buffer));
                 let requests =
                     if transfer.is_data { Bytes(len).div_ceil(route.request).max(1) } else { route.index_requests };
+                let demand = Demand { offset: transfer.offset, len, requests, ..demand };
+                let end = match self.files[worker].mapping {
+                    Some(mapping) => self.faults.start(route, worker, mapping, demand).unwrap_or(now),
+                    None => {
+                        route.mapped.iter().for_each(|reads| reads.add_unmapped(len));
+                        route.transfer(demand)
+                    }
+                };
                 // Time must pass, or unlimited epochs would never end.
-                route.transfer(Demand { offset: transfer.offset, len, requests, ..demand }).max(now + Nanos(1))
+                end.max(now + Nanos(1))
             }
         };
         self.meter.operations.set(number + 1);
@@ -184,7 +225,16 @@ impl Backend for Modelled {
     fn reap(&mut self, done: &mut Vec<Completion>) {
         let now = self.clock.now();
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= now) {
-            done.push(first.remove());
+            let completion = first.remove();
+            let worker = completion.tag.worker as usize;
+            let route = &self.routes[worker % self.routes.len()];
+            match self.faults.resume(route, worker, now) {
+                Some(ready) => {
+                    let number = self.meter.operations.replace(self.meter.operations.get() + 1);
+                    self.pending.insert((ready, number), completion);
+                }
+                None => done.push(completion),
+            }
         }
         self.note_next();
     }
