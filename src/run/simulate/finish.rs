@@ -35,6 +35,7 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
         .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
     let outer_record = simulated_phase.outer_record.as_ref();
     let outer = outer.map(|sums| group_steps::result(outer_record, sums, &measured, &simulated_phase.distributions));
+    let outer = outer.map(|outer| with_fetches_of(&measured, outer));
     for phase_result in measured.into_iter().chain(outer) {
         let Some(result) = entries.remove(&(simulated_phase.job.clone(), phase_result.name.clone())) else { continue };
         let is_member = phase_result.name != *simulated_phase.phase().outer_name();
@@ -48,6 +49,14 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
             describe_sample(simulated_phase, result);
         }
     }
+}
+
+/// Gives a `mix` or an `each` what its members' page faults fetched, and the share of its bytes that they found cached.
+fn with_fetches_of(members: &[PhaseResult], outer: PhaseResult) -> PhaseResult {
+    let device_bytes = members.iter().filter_map(|member| member.device_bytes).reduce(u64::saturating_add);
+    let cached = members.iter().filter_map(|member| Some(member.cached_share? * member.bytes as f64));
+    let cached_share = cached.reduce(|sum, bytes| sum + bytes).map(|bytes| bytes / outer.bytes.max(1) as f64);
+    PhaseResult { device_bytes, cached_share, ..outer }
 }
 
 fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
