@@ -3,6 +3,7 @@
 //! Nothing here runs a workload.
 
 mod audit;
+mod cold_lookups;
 pub mod compare;
 mod cores;
 pub mod diagnosis;

@@ -11,7 +11,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::lang::spec::Open;
 use crate::plan::Epoch;
-use crate::storage::{Directory, cache};
+use crate::storage::{Directory, Observed, cache};
 
 /// If the data is this many times the size of memory, too little of it can be cached to matter.
 const FAR_BEYOND_MEMORY: f64 = 5.0;
@@ -19,6 +19,9 @@ const FAR_BEYOND_MEMORY: f64 = 5.0;
 const MAX_LEFT_CACHED: f64 = 0.01;
 /// A write of more files than this may never have made most of them, so those that exist are found by a listing.
 const MAX_UNLISTED_FILES: u128 = 4096;
+
+/// Tells whether a file may be opened outside the timed part. See [`FirstOpens`](crate::storage::FirstOpens).
+pub type MayTouch<'a> = &'a (dyn Fn(&Directory, &str) -> bool + Sync);
 
 /// The outcome of an eviction. The variants go from best to worst, so a phase's outcome is the maximum over its epochs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -33,6 +36,21 @@ pub enum Eviction {
     Remote,
 }
 
+impl Eviction {
+    /// Includes the files that were left for the workers to evict. `memory` is the total memory of all hosts.
+    pub fn including(self, observed: &Observed, epoch: &Epoch, memory: u64) -> Self {
+        match self {
+            _ if observed.cached_share() > MAX_LEFT_CACHED => Self::Failed,
+            Self::Evicted if observed.is_hidden => Self::unseen(epoch, memory),
+            _ => self,
+        }
+    }
+
+    fn unseen(epoch: &Epoch, memory: u64) -> Self {
+        if is_far_beyond_memory(epoch, memory) { Self::Needless } else { Self::Unverified }
+    }
+}
+
 /// Evicts an epoch's files. Only clean pages can be dropped, so pass `sync` unless nothing was written since the last
 /// call. `ranks` are this host's ranks, and `memory` is the total memory of all hosts.
 pub fn evict(
@@ -40,6 +58,7 @@ pub fn evict(
     epoch: &Epoch,
     (ranks, memory): (Range<u64>, u64),
     sync: bool,
+    may_touch: MayTouch,
     cancel: &Cancel,
 ) -> Result<Eviction, Diagnostic> {
     let schedule = &epoch.schedule;
@@ -52,9 +71,10 @@ pub fn evict(
     }
     // A file that cannot be opened is left for the run to report, with the rank that needed it.
     let evict = |file: u64| {
+        cancel.check()?;
         let indexes = if schedule.opens_as_library() { files.indexes_beside(file) } else { Vec::new() };
-        let mut names = files.objects(file).into_iter().chain(indexes).map(|object| files.name(file, object));
-        names.try_for_each(|name| match cache::evict(directory, &name) {
+        let names = files.objects(file).into_iter().chain(indexes).map(|object| files.name(file, object));
+        names.filter(|name| may_touch(directory, name)).try_for_each(|name| match cache::evict(directory, &name) {
             Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => {
                 Err(Faults::of(files).io("evict", &directory.path().join(name), &error))
             }
@@ -82,11 +102,10 @@ pub fn evict(
     }
 
     let medium = cache::medium(directory);
-    Ok(match Resident::sample(directory, epoch, ranks) {
+    Ok(match Resident::sample(directory, epoch, ranks, may_touch) {
         Some(resident) if resident.share_of_first(u64::MAX) > MAX_LEFT_CACHED => Eviction::Failed,
         Some(_) if medium.can_evict() => Eviction::Evicted,
-        _ if is_far_beyond_memory(epoch, memory) => Eviction::Needless,
-        _ => Eviction::Unverified,
+        _ => Eviction::unseen(epoch, memory),
     })
 }
 

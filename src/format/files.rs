@@ -24,7 +24,6 @@ pub struct Files {
     /// Whether existing files are `raw` only because of their extension.
     pub is_format_assumed: bool,
     /// This is `None` unless the files are existing ones.
-    #[allow(dead_code, reason = "the verdict does not use this yet")]
     pub scan: Option<ScanFacts>,
     /// The sizes and times that existing files had at their scan.
     pub stamps: Option<Arc<Stamps>>,

@@ -43,6 +43,8 @@ pub fn add_epoch(outer: &mut Record, epochs: &[&Epoch], members: &mut [Measured]
         usages: members[0].usages.clone(),
         eviction: None,
         cache: None,
+        names: None,
+        sparse_file: None,
         cpu_wait: members[0].cpu_wait,
         tier: None,
         store: members.iter().filter_map(|member| member.store.clone()).reduce(|sum, next| sum.plus(next)),

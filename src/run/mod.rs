@@ -11,6 +11,7 @@ mod group_steps;
 mod jobs;
 pub mod limits;
 pub mod locations;
+mod name_cache;
 mod object;
 mod open_files;
 mod phase;

@@ -216,9 +216,11 @@ impl Backend for Uring {
                         // SAFETY: a successful open completes with a new descriptor that nothing else owns.
                         descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
                     };
-                    let directory = &self.accesses[tag.worker as usize % self.accesses.len()].directory;
+                    let access = &self.accesses[tag.worker as usize % self.accesses.len()];
                     let name = name.as_ref().and_then(|name| str::from_utf8(name.strip_suffix(&[0])?).ok());
-                    let opened = directory.unless_changed(name.unwrap_or_default(), opened);
+                    let name = name.unwrap_or_default();
+                    let opened = access.directory.unless_changed(name, opened);
+                    let opened = opened.and_then(|file| access.note_open(name, &file).map(|()| file));
                     opened.and_then(|file| len_if(measure, self.files[tag.worker as usize].insert(Arc::new(file))))
                 }
                 (error @ ..0, None) => Err(io::Error::from_raw_os_error(-error)),

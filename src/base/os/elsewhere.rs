@@ -79,3 +79,19 @@ pub fn cached_name(_: impl AsFd, _: &Path) -> CachedName {
 pub fn medium(_: BorrowedFd) -> Medium {
     Medium::Uncounted
 }
+
+pub fn is_networked(_: BorrowedFd) -> bool {
+    false
+}
+
+pub fn can_drop_names_of_mount(_: BorrowedFd) -> bool {
+    false
+}
+
+pub fn drop_names_of_mount(_: BorrowedFd) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub fn drop_all_names() -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}

@@ -10,13 +10,11 @@ use std::path::Path;
 use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, RawDir, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::{CachedName, Medium};
+use super::{CachedName, Medium, SAFE_ALIGNMENT};
 use crate::base::stamp::Stamp;
 
 pub const CAN_MEASURE: bool = true;
 pub const DIRECT: OFlags = OFlags::DIRECT;
-/// An `O_DIRECT` alignment that every device and file system accepts, for kernels that do not report one.
-const SAFE_ALIGNMENT: u64 = 4096;
 
 pub fn memory_bytes() -> u64 {
     let info = rustix::system::sysinfo();
