@@ -56,8 +56,8 @@ mod storage;
 pub use analysis::is_results;
 pub use api::{
     DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InspectOptions, Listener, Listing, MaxOptions, Report,
-    RunOptions, Saved, Simulation, SweepOptions, bundled_workloads, compare, explain, init, inspect, probe, process,
-    source_files, text,
+    RunOptions, Saved, Simulation, Starter, SweepOptions, bundled_workloads, compare, explain, init, inspect, probe,
+    process, source_files, text,
 };
 pub use compiler::{Compiler, Error, Workload};
 pub use engine::Engine;

@@ -7,10 +7,10 @@ use super::{inspect_fields, look_alike};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::Error;
-use crate::dataset::{self, DataSummary};
+use crate::dataset::{self, DataSummary, Scope};
 use crate::format::Sizes;
 use crate::lang::expr::Value;
-use crate::lang::spec::{self, Connection, Format, Word};
+use crate::lang::spec::{self, Connection, Existing, Format, Word};
 use crate::result::{INSPECT_SCHEMA, InspectedColumn, Inspection, Progress, Spread};
 use crate::storage::{Location, remote};
 
@@ -42,6 +42,11 @@ impl InspectOptions {
         Ok(Self { format: Some(Format::from_word(format).ok_or_else(unknown)?), ..self })
     }
 
+    /// Whether a format or a field was given.
+    pub(super) fn has_fields(&self) -> bool {
+        self.format.is_some() || !self.assignments.is_empty()
+    }
+
     /// Adds a field that says what a sample is, such as `header=true`, as `--set` does.
     #[must_use]
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
@@ -52,49 +57,60 @@ impl InspectOptions {
 
 /// Describes the data at the options' location, without changing it.
 pub fn inspect(
-    InspectOptions { is_exact, is_synthetic, format, assignments }: InspectOptions,
+    how: InspectOptions,
     options: &RunOptions,
     mut progress: impl FnMut(&Progress),
 ) -> Result<Inspection, Error> {
+    let (given, summary, mut inspection) = summarise(&how, Scope::AllFiles, options, &mut progress)?;
+    if !how.is_synthetic {
+        let mut remarks = remarks(&inspection);
+        if given.sample_bytes.or(given.samples_per_file).is_none() {
+            remarks.extend(advice_on_rows(&inspection));
+        }
+        let fields = inspect_fields::lines(&given);
+        let block = dataset_block("data", &inspection.glob, inspection.format, &fields, &inspection.storage);
+        inspection.block = comments(&remarks) + &block;
+    } else if summary.samples == 0 {
+        let message = format!("{} holds no samples to imitate", spec::location(&options.data)?.display());
+        return Err(Diagnostic::new(Code::MissingData, message).into());
+    } else if given.samples_per_file == Some(1) && summary.format.is_table() {
+        let error = Diagnostic::new(Code::Inapplicable, "a generated table cannot have one sample for all its rows");
+        return Err(error.help("leave out `samples_per_file`").into());
+    } else {
+        inspection.block = look_alike::block(&summary);
+    }
+    Ok(inspection)
+}
+
+/// Returns the fields that the user gave, what the data holds, and the same as figures that have no block yet.
+pub(super) fn summarise(
+    how: &InspectOptions,
+    scope: Scope,
+    options: &RunOptions,
+    progress: &mut impl FnMut(&Progress),
+) -> Result<(Existing, DataSummary, Inspection), Error> {
     let path = &spec::location(&options.data)?;
-    let given = inspect_fields::compile(format, &assignments)?;
-    let fields = inspect_fields::lines(&given);
-    let is_divided = given.sample_bytes.or(given.samples_per_file).is_some();
-    let is_one_sample = given.samples_per_file == Some(1);
-    let has_chosen_arrays = !given.options.arrays.is_empty();
+    let given = inspect_fields::compile(how.format, &how.assignments)?;
     let _scope = options.cancel.enter_scope();
     let retries = remote::retries_so_far();
     let location = Location::reach(path.into(), &Connection::default())?;
-    let (summary, _) = options.session(path, &mut progress).tallied("inspecting", move |tally, cancel| {
+    let is_exact = how.is_exact;
+    let fields = given.clone();
+    let (summary, _) = options.session(path, progress).tallied("inspecting", move |tally, cancel| {
         location
-            .scan_in_parallel(|| dataset::inspect(&location, is_exact, &given, tally, cancel))
+            .scan_in_parallel(|| dataset::inspect(&location, scope, is_exact, &fields, tally, cancel))
             .map_err(inspect_fields::with_flags)
     })?;
-    if is_synthetic && summary.samples == 0 {
-        return Err(
-            Diagnostic::new(Code::MissingData, format!("{} holds no samples to imitate", path.display())).into()
-        );
-    }
-    if is_synthetic && is_one_sample && summary.format.is_table() {
-        let error = Diagnostic::new(Code::Inapplicable, "a generated table cannot have one sample for all its rows");
-        return Err(error.help("leave out `samples_per_file`").into());
-    }
     let mut inspection = figures(&summary);
     let retries = remote::retries_so_far() - retries;
     inspection.notes.extend(summary.folder_notes.iter().cloned());
     if retries > 0 {
         inspection.notes.push(format!("{} to the store had to be repeated", human::counted(retries, "request")));
     }
-    if !summary.about.array_notes.is_empty() && !has_chosen_arrays {
+    if !summary.about.array_notes.is_empty() && given.options.arrays.is_empty() {
         inspection.notes.push("to read other arrays or groups, name them in the field `arrays`".into());
     }
-    let mut remarks = remarks(&inspection);
-    if !is_divided {
-        remarks.extend(advice_on_rows(&inspection));
-    }
-    inspection.block =
-        if is_synthetic { look_alike::block(&summary) } else { reading_block(&inspection, &remarks, &fields) };
-    Ok(inspection)
+    Ok((given, summary, inspection))
 }
 
 fn figures(summary: &DataSummary) -> Inspection {
@@ -139,7 +155,7 @@ fn figures(summary: &DataSummary) -> Inspection {
     }
 }
 
-fn remarks(found: &Inspection) -> Vec<String> {
+pub(super) fn remarks(found: &Inspection) -> Vec<String> {
     let about = if found.estimated { "about " } else { "" };
     let files = human::counted(found.files, "file");
     let samples = human::counted(found.samples, "sample");
@@ -212,16 +228,17 @@ fn advice_on_rows(found: &Inspection) -> Option<String> {
     }
 }
 
-fn reading_block(found: &Inspection, remarks: &[String], fields: &[String]) -> String {
+pub(super) fn comments(remarks: &[String]) -> String {
     let mut text = String::new();
     // Names come from the user's files, and a line break in one must not end the comment.
     for line in remarks.iter().flat_map(|remark| textwrap::wrap(remark, 98).into_iter().map(String::from)) {
         _ = writeln!(text, "# {}", line.replace(char::is_control, " "));
     }
-    let [glob, storage] = [&found.glob, &found.storage].map(|text| Value::Text(text.as_str().into()));
+    text
+}
+
+pub(super) fn dataset_block(name: &str, glob: &str, format: &str, fields: &[String], storage: &str) -> String {
+    let [glob, storage] = [glob, storage].map(|text| Value::Text(text.into()));
     let fields: String = fields.iter().map(|field| format!("  {field}\n")).collect();
-    text + &format!(
-        "dataset data {{\n  existing = {glob}\n  format = {}\n{fields}  storage.url = {storage}\n}}\n",
-        found.format
-    )
+    format!("dataset {name} {{\n  existing = {glob}\n  format = {format}\n{fields}  storage.url = {storage}\n}}\n")
 }

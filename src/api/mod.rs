@@ -26,7 +26,7 @@ pub mod text;
 
 pub use formatting::{Formatted, source_files};
 pub use hosts::Hosts;
-pub use init::init;
+pub use init::{Starter, init};
 pub use inspect::{InspectOptions, inspect};
 pub use listing::Listing;
 pub use max::MaxOptions;

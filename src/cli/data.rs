@@ -52,9 +52,16 @@ pub fn inspect(args: &InspectArgs) -> Outcome {
 
 pub fn init(args: &InitArgs) -> Outcome {
     let how = inspect_options(&args.reading)?;
-    let written = wlrun::init(args.path.as_deref(), how, catch_signals()?, progress::bar())?;
-    let word = text::shell_word(&written.to_string_lossy());
-    output::print(&format!("Wrote {}. Edit it, then see what it demands: wlrun plan {word}\n", written.display()))?;
+    let starter = wlrun::init(args.path.as_deref(), args.loader.as_deref(), how, catch_signals()?, progress::bar())?;
+    let path = starter.path.display();
+    let word = text::shell_word(&starter.path.to_string_lossy());
+    output::print(&match starter.loader {
+        Some(loader) => format!(
+            "Wrote {path}, with the loader `{loader}` (`--loader NAME` chooses another).\n\
+             Check the values that are marked GUESS, then see what it demands: wlrun plan {word}\n"
+        ),
+        None => format!("Wrote {path}. Edit it, then see what it demands: wlrun plan {word}\n"),
+    })?;
     Ok(0)
 }
 

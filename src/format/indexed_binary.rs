@@ -49,6 +49,7 @@ impl Described for IndexedBinary {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "megatron",
     };
 }
 

@@ -45,6 +45,7 @@ impl Described for Jpeg {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "image_folder",
     };
 }
 

@@ -42,6 +42,7 @@ impl Described for Npy {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "memmap",
     };
 }
 

@@ -57,6 +57,7 @@ impl Described for Npz {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "npy",
     };
 }
 

@@ -27,6 +27,7 @@ impl Described for Raw {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "npy",
     };
 }
 

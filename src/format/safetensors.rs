@@ -38,6 +38,7 @@ impl Described for Safetensors {
         has_scattered_records: false,
         has_costly_layout: true,
         index_takes_a_pass: false,
+        usual_loader: "weights",
     };
 }
 

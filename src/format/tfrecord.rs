@@ -42,6 +42,7 @@ impl Described for Tfrecord {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: true,
+        usual_loader: "tf_data",
     };
 }
 

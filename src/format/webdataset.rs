@@ -44,6 +44,7 @@ impl Described for Webdataset {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: true,
+        usual_loader: "webdataset",
     };
 }
 

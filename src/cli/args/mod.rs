@@ -129,6 +129,9 @@ pub struct InspectArgs {
 pub struct InitArgs {
     /// Existing data for the workload to read, or a new .wl file to write instead of workload.wl
     pub path: Option<PathBuf>,
+    /// The loader to stand in for, from std/loaders/ [default: the usual loader for the data]
+    #[arg(long, value_name = "NAME")]
+    pub loader: Option<String>,
     #[command(flatten)]
     pub reading: Reading,
 }

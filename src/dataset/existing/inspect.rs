@@ -12,6 +12,7 @@ use super::discover::{Discovery, discover};
 use super::fields;
 use super::index::remember_cold_lookup;
 use super::managed::{Split, for_training};
+use super::roles::{self, PairedFiles, TrainingSplit};
 use super::scan::index;
 use super::walk::{Found, Pattern};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -34,6 +35,14 @@ const UNLIKE_ARRAYS: &str = "the arrays differ in shape or type, and the rows of
 
 const ASSUMED_RAW: &str = "the files have no format that wlrun knows, so each whole file counts as one `raw` sample; \
     to cut the files into samples, add `sample_size`";
+
+/// Which of a folder's files to describe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    AllFiles,
+    /// Files that are named as a validation or test split are left out, and a model's weights count as mere bytes.
+    TrainingSplit,
+}
 
 /// What the files have in common, and their totals.
 pub struct DataSummary {
@@ -58,6 +67,12 @@ pub struct DataSummary {
     pub left_out: Vec<String>,
     /// Remarks on how the files and their format were chosen. They may name the user's files.
     pub folder_notes: Vec<String>,
+    pub first_file: Box<str>,
+    /// Whether the files are `raw` only because of their extension.
+    pub is_format_assumed: bool,
+    pub has_weights_names: bool,
+    /// The images and their masks, if the folder is laid out so.
+    pub pairs: Option<[PairedFiles; 2]>,
 }
 
 /// The sums over the files that were read.
@@ -126,6 +141,7 @@ impl Sums {
 /// `given` has the fields that the user gave, such as `format`. Its glob and its storage are not used.
 pub fn inspect(
     location: &Location,
+    scope: Scope,
     is_exact: bool,
     given: &Existing,
     tally: &Tally,
@@ -164,6 +180,10 @@ pub fn inspect(
         let error = missing("holds no data files".into());
         return Err(if notes.is_empty() { error } else { error.help(notes.join("; ")) });
     };
+    let has_weights_names = kind.format.is_unframed() && kind.files.iter().all(roles::is_weights);
+    if scope == Scope::TrainingSplit && has_weights_names {
+        kind.certainty = Certainty::Known;
+    }
     kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
     fields::check_text_fields(given, kind.format)?;
     let is_divided = given.sample_bytes.or(given.samples_per_file).is_some();
@@ -177,6 +197,15 @@ pub fn inspect(
         kind.bytes = kind.files.iter().filter_map(|file| file.len).sum();
         glob = Some(training.glob);
         notes.push(training.note);
+    }
+
+    let wants_split = scope == Scope::TrainingSplit && glob.is_none();
+    let split = if wants_split { TrainingSplit::among(&kind.files) } else { None };
+    let mut glob = glob.map_or_else(|| glob_for(&kind, &others), Ok)?;
+    if let Some(split) = split {
+        let held_out = split.keep_in(&mut kind, &mut others);
+        glob = split.narrow(&glob);
+        notes.push(format!("left out: {} for validation or testing", human::counted(held_out, "file")));
     }
 
     let files = &kind.files;
@@ -236,7 +265,7 @@ pub fn inspect(
     let describe =
         |other: &Kind| format!("{} such as {}", human::counted(other.files.len() as u64, "file"), other.files[0].name);
     Ok(DataSummary {
-        glob: glob.map_or_else(|| glob_for(&kind, &others), Ok)?,
+        glob,
         root: root.path,
         format,
         files: files.len() as u64,
@@ -251,6 +280,10 @@ pub fn inspect(
         about,
         left_out: others.iter().map(describe).collect(),
         folder_notes: notes,
+        first_file: files[0].name.clone(),
+        is_format_assumed: matches!(kind.certainty, Certainty::Assumed),
+        has_weights_names,
+        pairs: roles::pairs([&kind].into_iter().chain(&others), split),
     })
 }
 

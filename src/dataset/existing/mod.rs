@@ -14,9 +14,10 @@ mod listing;
 mod lookups;
 mod managed;
 mod manifests;
+mod roles;
 mod scan;
 mod walk;
 
 pub use index::{Purpose, scan};
-pub use inspect::{DataSummary, inspect};
+pub use inspect::{DataSummary, Scope, inspect};
 pub use scan::Needs;

@@ -63,6 +63,7 @@ impl Described for Adios2 {
         has_scattered_records: false,
         has_costly_layout: true,
         index_takes_a_pass: false,
+        usual_loader: "hdf5",
     };
 }
 

@@ -58,6 +58,7 @@ impl Described for Arrow {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: true,
+        usual_loader: "hf_arrow",
     };
 }
 

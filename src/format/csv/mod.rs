@@ -40,6 +40,7 @@ impl Described for Csv {
         has_scattered_records: false,
         has_costly_layout: true,
         index_takes_a_pass: true,
+        usual_loader: "hf_streaming",
     };
 }
 

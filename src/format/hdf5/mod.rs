@@ -62,6 +62,7 @@ impl Described for Hdf5 {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "hdf5",
     };
 }
 

@@ -35,6 +35,7 @@ impl Described for Jsonl {
         has_scattered_records: false,
         has_costly_layout: true,
         index_takes_a_pass: true,
+        usual_loader: "hf_streaming",
     };
 }
 

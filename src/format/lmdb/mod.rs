@@ -49,6 +49,7 @@ impl Described for Lmdb {
         has_scattered_records: true,
         has_costly_layout: true,
         index_takes_a_pass: true,
+        usual_loader: "memmap",
     };
 }
 

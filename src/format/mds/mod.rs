@@ -41,6 +41,7 @@ impl Described for Mds {
         has_scattered_records: false,
         has_costly_layout: true,
         index_takes_a_pass: false,
+        usual_loader: "mds",
     };
 }
 

@@ -64,6 +64,7 @@ impl Described for Orc {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "scan",
     };
 }
 

@@ -56,6 +56,7 @@ impl Described for Parquet {
         has_scattered_records: false,
         has_costly_layout: false,
         index_takes_a_pass: false,
+        usual_loader: "hf_streaming",
     };
 }
 

@@ -47,6 +47,8 @@ pub struct Descriptor {
     pub has_costly_layout: bool,
     /// Whether finding the samples of an existing file takes a pass through the file.
     pub index_takes_a_pass: bool,
+    /// The file of `std/loaders/` that `wlrun init` starts from for such data.
+    pub usual_loader: &'static str,
 }
 
 #[derive(Clone, Copy)]

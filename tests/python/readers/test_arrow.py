@@ -139,7 +139,7 @@ def test_a_saved_hugging_face_dataset_is_read_by_rows(existing):
         (existing / name).write_text("{}")
     assert existing.read()["samples"] == 20
     wlrun(existing.work, "init", existing.folder)
-    assert "read = data | samples | shuffle | shard" in (existing.work / "workload.wl").read_text()
+    assert "extends hf_arrow" in (existing.work / "workload.wl").read_text()
 
 
 @pytest.mark.parametrize("name", ["t.feather", "t"])

@@ -1,0 +1,152 @@
+"""`wlrun init` on folders as people have them. The expected counts are those that the folders were written with."""
+
+import io
+import json
+import subprocess
+import tarfile
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pytest
+import safetensors.numpy
+from conftest import WLRUN
+from PIL import Image
+from pyarrow import parquet
+
+RANDOM = np.random.default_rng(0)
+
+
+def at(folder, name):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def pictures(folder, *names):
+    for name in names:
+        for index in range(64):
+            Image.new("RGB", (8, 8)).save(at(folder, name.format(index)))
+
+
+def classes(folder):
+    pictures(folder, "train/cat/{}.jpg", "train/dog/{}.jpg", "val/cat/{}.jpg")
+
+
+def pairs(folder):
+    pictures(folder, "images/{}.jpg", "masks/{}.png")
+
+
+def pairs_in_splits(folder):
+    pictures(folder, "train/img/{}.png", "train/labels/{}.png", "test/img/{}.png", "test/labels/{}.png")
+
+
+def volumes(folder):
+    for index in range(64):
+        np.save(at(folder, f"{index}.npy"), np.zeros((4, 8, 8)))
+
+
+def rows(folder):
+    for index in range(2):
+        np.save(at(folder, f"{index}.npy"), np.zeros((100, 8), np.float32))
+
+
+def token_file(folder):
+    RANDOM.integers(50_000, size=1025 * 384, dtype=np.uint16).tofile(at(folder, "train.bin"))
+    RANDOM.integers(50_000, size=1025 * 20, dtype=np.uint16).tofile(at(folder, "val.bin"))
+
+
+def token_arrays(folder):
+    for index in range(2):
+        np.save(at(folder, f"{index}.npy"), np.arange(1025 * 64, dtype=np.uint32))
+
+
+def episodes(folder):
+    with h5py.File(at(folder, "demos.h5"), "w") as file:
+        for index in range(64):
+            file[f"data/demo_{index}/obs"] = np.zeros((10 + index, 4))
+
+
+def shards(folder):
+    for shard in range(2):
+        with tarfile.open(at(folder, f"{shard}.tar"), "w") as archive:
+            for index in range(64):
+                member = tarfile.TarInfo(f"{shard}_{index}.txt")
+                member.size = 4
+                archive.addfile(member, io.BytesIO(b"text"))
+
+
+def lines(folder):
+    at(folder, "a.jsonl").write_text((json.dumps({"text": "a"}) + "\n") * 3200)
+
+
+def hub_table(folder):
+    parquet.write_table(pa.table({"x": range(128)}), at(folder, "train-00000-of-00001.parquet"))
+
+
+def spark_table(folder):
+    for day in range(8):
+        parquet.write_table(pa.table({"x": range(50)}), at(folder, f"day={day}/part-0.parquet"))
+
+
+def init(folder, *arguments):
+    environment = {"XDG_CACHE_HOME": str(folder / "cache")}
+    return subprocess.run([WLRUN, "init", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("write", "loader", "samples"),
+    [
+        (classes, "image_folder", 128),
+        (pairs, "image_pairs", 64),
+        (pairs_in_splits, "image_pairs", 64),
+        (volumes, "npy", 64),
+        (rows, "memmap", 200),
+        (token_file, "nanogpt", 384),
+        (token_arrays, "nanogpt", 128),
+        (episodes, "hdf5", 64),
+        (shards, "webdataset", 128),
+        (lines, "hf_streaming", 3200),
+        (hub_table, "hf_streaming", 128),
+        (spark_table, "scan", 400),
+    ],
+)
+def test_the_usual_loader_reads_each_sample_once(tmp_path, wlrun, write, loader, samples):
+    write(tmp_path / "data")
+    assert f"the loader `{loader}`" in init(tmp_path, "data").stdout
+    settings = ["--set=train.batch=2", "--set=train.compute=10 us", "--set=train.steps=5000", "--set=train.epochs=2"]
+    for workers in [0, 2]:
+        result = wlrun("exec", "workload.wl", *settings, f"--set=train.workers={workers}", statuses=(0, 1))
+        (train,) = (phase for phase in result["phases"] if phase["name"] == "train")
+        assert train["samples"] == 2 * samples
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+def test_weights_are_loaded_and_not_trained_on(tmp_path, wlrun, name):
+    at(tmp_path, "data/config.json").write_text("{}")
+    tensors = {f"layer{index}": np.zeros((64, 64), np.float32) for index in range(4)}
+    if name.endswith(".bin"):
+        # `torch.save` writes a ZIP file.
+        with (tmp_path / "data" / name).open("wb") as file:
+            np.savez(file, **tensors)
+    else:
+        safetensors.numpy.save_file(tensors, tmp_path / "data" / name)
+    assert "the loader `weights`" in init(tmp_path, "data").stdout
+    (load,) = wlrun("exec", "workload.wl")["phases"]
+    assert (load["name"], load["au"]) == ("load", None)
+    assert load["bytes"] + load["overhead_bytes"] == (tmp_path / "data" / name).stat().st_size
+
+
+def test_a_named_loader_replaces_the_usual_one(tmp_path, wlrun):
+    rows(tmp_path / "data")
+    assert "the loader `npy`" in init(tmp_path, "data", "--loader", "npy").stdout
+    assert wlrun("plan", "workload.wl")["phases"][-1]["samples_per_epoch"] == 2
+
+
+@pytest.mark.parametrize(
+    ("loader", "message"), [("imagefolder", "did you mean `image_folder`?"), ("image_pairs", "reads two datasets")]
+)
+def test_a_loader_that_cannot_apply_writes_nothing(tmp_path, loader, message):
+    rows(tmp_path / "data")
+    ran = init(tmp_path, "data", "--loader", loader)
+    assert (ran.returncode, message in ran.stderr) == (2, True), ran.stderr
+    assert not (tmp_path / "workload.wl").exists()
