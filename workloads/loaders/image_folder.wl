@@ -1,5 +1,5 @@
 # An example, which a `dataset data` in your workload replaces.
-dataset data { format = jpeg; files = 2048; subfolders = 16; sample_size = 110 kB }
+dataset data { format = jpeg; files = 2048; folders = 16; sample_size = 110 kB }
 
 # torchvision's `ImageFolder` under a PyTorch `DataLoader`.
 workload image_folder {

@@ -85,6 +85,7 @@ pub fn extending(name: &str, data: Option<&Data>) -> Result<String, Error> {
         _ if steps.order == Order::RoundRobin => {
             format!("workers = {}  # GUESS: your `num_workers`, which may be 0", phase.workers.min(files))
         }
+        _ if steps.order == Order::Ready => format!("workers = {}  # GUESS: the files read at once", phase.workers),
         _ => format!("workers = {}  # GUESS: your `num_workers`, which may be 0", phase.workers),
     };
     let adjustments = data.map(|data| loader::adjustments(name, &data.summary)).unwrap_or_default();

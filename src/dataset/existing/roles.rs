@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::classify::Kind;
 use super::walk::Found;
+use crate::format;
 use crate::lang::spec::Format;
 
 const TRAINING_FOLDERS: [&str; 2] = ["train", "training"];
@@ -95,7 +96,10 @@ fn side(files: &[(&Kind, &Found)], others: &[(&Kind, &Found)]) -> Option<PairedF
     let formats: BTreeSet<Format> = files.iter().map(|(kind, _)| kind.format).collect();
     (formats.len() == 1).then(|| PairedFiles {
         glob: format!("**/{}/**/*", globset::escape(folder)),
-        format: kind.format,
+        // All image formats are one kind, and masks are often of another format than their images.
+        format: format::by_name(&first.name)
+            .filter(|named| named.is_image() && kind.format.is_image())
+            .unwrap_or(kind.format),
         files: files.len() as u64,
     })
 }

@@ -155,7 +155,8 @@ reader: {{batch_size: 2}}
 @pytest.mark.parametrize(("way", "footers"), [("per_sample", 12), ("keep", 3), ("at_start", 3)])
 def test_a_worker_that_keeps_objects_asks_for_each_footer_once(s3, proxy, way, footers):
     s3.workload(
-        "dataset data { format = parquet; files = 3; samples_per_file = 4; samples_per_chunk = 1; sample_size = 99 kB }\n"
+        "dataset data { format = parquet; files = 3; samples_per_file = 4; samples_per_chunk = 1\n"
+        "sample_size = 99 kB }\n"
         f"phase p {{ read = data | samples | interleave(3); open = {way} }}"
     ).run("gen")
     proxy.seen.clear()
