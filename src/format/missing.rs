@@ -37,6 +37,10 @@ impl Files {
         ))
     }
 
+    pub fn lacks_a_chunk(&self) -> bool {
+        self.entries().iter().any(|entry| absent_chunks(entry, |_| 1).0 > 0)
+    }
+
     /// Describes the first archive in which the parts of samples lie apart, so that each part lacks the others.
     pub fn samples_apart(&self) -> Option<String> {
         self.entries().iter().find_map(|entry| {

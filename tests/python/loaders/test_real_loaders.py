@@ -10,6 +10,8 @@ import slow_fs
 from loader_jobs import LOADERS, comparison
 
 PYTHON = Path(os.environ.get("LOADERS_PYTHON", Path(__file__).parents[3] / "target/loaders/bin/python"))
+# wlrun checks each folder's times, and the image folder has 17.
+SPARE_LOOKUPS = 20
 SLOW_TO_INSTALL = {"megatron_blend", "mds", "tf_data", "scan"}
 
 
@@ -23,4 +25,6 @@ def test_the_server_sees_the_same_opens_and_bytes(tmp_path, loader):
         real = both.real(compute_seconds=0.001).counts
         ours = both.stand_in(compute_seconds=0.001, preprocess_seconds=0).counts
     assert ours.opens == pytest.approx(real.opens, rel=0.15)
+    # A name that is looked up before the timed part is looked up twice, and the timed lookup is then too quick.
+    assert ours.lookups <= 1.15 * real.lookups + SPARE_LOOKUPS
     assert ours.bytes == pytest.approx(real.bytes, rel=0.15)

@@ -53,6 +53,20 @@ pub fn are_current(sightings: &Sightings, directory: &Directory, cancel: &Cancel
     are_same && sightings.listings.par_iter().all(has_same_listing)
 }
 
+/// As [`are_current`], for what the scan saw inside complete arrays. An array can have a folder for each chunk, and a
+/// loader pays for those lookups while it trains. So such a folder is checked only if the kernel has its name cached.
+/// No chunk can be added to a complete array, and a worker notices a changed chunk when it opens the chunk.
+pub fn complete_arrays_are_current(sightings: &Sightings, directory: &Directory, cancel: &Cancel) -> bool {
+    let is_uncached_chunk_folder = |path: &Path| {
+        let name = path.file_name().map(|name| name.as_encoded_bytes());
+        name.is_some_and(|name| name.iter().all(u8::is_ascii_digit))
+            && path.to_str().is_some_and(|path| matches!(directory.cached_name(path), CachedName::Uncached))
+    };
+    let paths = sightings.paths.iter().filter(|(path, _)| !is_uncached_chunk_folder(path.as_ref()));
+    let rest = Sightings { paths: paths.cloned().collect(), objects: Vec::new(), listings: sightings.listings.clone() };
+    are_current(&rest, directory, cancel)
+}
+
 /// Checks each file whose name the kernel has cached, which takes no request. On a local disk, those are usually all.
 pub fn cached_files_are_current(
     files: &[(Box<str>, Stamp)],

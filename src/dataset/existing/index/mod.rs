@@ -71,7 +71,7 @@ pub fn scan(
         Ok(files)
     };
     let stored = match stored {
-        Some(((header, files), directory)) if is_current(&header, &directory, purpose, cancel) => {
+        Some(((header, files), directory)) if is_current(&header, &files, &directory, purpose, cancel) => {
             return finish(header, files, false, None);
         }
         outdated => outdated,
@@ -145,10 +145,12 @@ fn load(file: &CacheFile) -> Option<(Header, Files)> {
     Some((header, files))
 }
 
-fn is_current(header: &Header, directory: &Directory, purpose: Purpose, cancel: &Cancel) -> bool {
+fn is_current(header: &Header, files: &Files, directory: &Directory, purpose: Purpose, cancel: &Cancel) -> bool {
+    let has_complete_arrays = files.format.is_folder_of_chunks() && !files.lacks_a_chunk();
+    let are_insides_current = if has_complete_arrays { check::complete_arrays_are_current } else { check::are_current };
     check::has_true_folder_times(directory)
         && check::are_current(&header.walked, directory, cancel)
-        && check::are_current(&header.read, directory, cancel)
+        && are_insides_current(&header.read, directory, cancel)
         && (purpose == Purpose::Measuring || check::sampled_files_are_current(&header.stamps, directory.path()))
         && check::cached_files_are_current(&header.stamps, directory, purpose, cancel)
 }
