@@ -63,6 +63,13 @@ impl Files {
         self.format.has_footer() && self.are_existing()
     }
 
+    /// Whether the plan and the run may count other bytes in existing tables. A simulation reads no footer and rounds
+    /// each range, and after a short scan the plan knows no more than each file's length.
+    pub fn has_estimated_tables(&self) -> bool {
+        let is_unscanned = |entry: &super::Entry| entry.payload == entry.stored && entry.stored > 0;
+        self.models_coalescing() && (self.is_modelled || self.entries().iter().any(is_unscanned))
+    }
+
     /// The length of a modelled file, or `None` for a file that is a folder of several objects.
     pub fn mapped_len(&self, file: u64) -> Option<u64> {
         if self.format.is_folder_of_chunks() { None } else { Some(self.layout(file)?.totals().1) }
