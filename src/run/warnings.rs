@@ -122,7 +122,7 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Store => None,
         Verb::Read if !phase.moves_no_bytes => cached_reads(record),
         Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
-        Verb::List => Some("the kernel's cache of directories may have answered, which only root can empty".into()),
+        Verb::List => Some("the kernel's cache of directories may have answered".into()),
         Verb::Delete | Verb::Mkdir | Verb::Rename => None,
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),

@@ -93,6 +93,11 @@ impl Case<'_> {
     /// A cache decides the result if it served most reads, or if it is what kept the accelerators busy.
     fn cache(&self) -> Option<Limit> {
         let share = self.result.cached_share.filter(|share| *share > if self.is_fed() { MAX_CACHED } else { 0.5 })?;
+        // Read-around serves many samples from memory, but the storage may be too slow for the read-around itself.
+        let has_fetched_more = self.result.device_bytes.is_some_and(|fetched| fetched > self.result.bytes);
+        if self.phase.io == Io::Mmap && has_fetched_more && !self.is_fed() {
+            return None;
+        }
         let sets = match self.phase.cache {
             Cache::Keep if self.phase.io != Io::Direct => self.set("cache", "cold"),
             _ if self.phase.io != Io::Direct => self.set("io", "direct"),
