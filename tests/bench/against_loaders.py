@@ -17,8 +17,8 @@ from peers import install_programs
 
 MAX_AU_DIFFERENCE = 0.05
 MAX_COUNT_DIFFERENCE = 0.15
-# The compute time of a step, as a multiple of the time that the real loader needs for a batch.
-CASES = {"starved": 0.6, "fed": 1.3}
+# The job starves if a step computes for this share of the time that the real loader needs for a batch.
+STARVED_AT = 0.6
 
 
 def best(runs: list[Measured]) -> Measured:
@@ -31,7 +31,7 @@ def compare(both: Comparison, rounds: int) -> bool:
     preprocess = both.cpu_seconds_per_sample()
     batch_seconds = both.seconds_per_step()
     agrees = True
-    for case, multiple in CASES.items():
+    for case, multiple in [("starved", STARVED_AT), ("fed", both.loader.fed_at)]:
         compute = multiple * batch_seconds
         turns = [(both.real(compute), both.stand_in(compute, preprocess)) for _ in range(rounds)]
         real = best([turn[0] for turn in turns])
@@ -42,7 +42,7 @@ def compare(both: Comparison, rounds: int) -> bool:
         row(
             both.loader.title,
             case,
-            f"{real.au:.0%} / {ours.au:.0%}",
+            f"{real.au:.1%} / {ours.au:.1%}",
             f"{real.counts.opens:,} / {ours.counts.opens:,}",
             f"{real.counts.reads:,} / {ours.counts.reads:,}",
             f"{real.counts.bytes / 1e6:.0f} / {ours.counts.bytes / 1e6:.0f}",

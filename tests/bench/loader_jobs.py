@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,9 +37,10 @@ class Loader:
     batch: int
     workers: int
     steps: int | None = None
-    # The field that stands for the job's workers, and other fields that its arguments need.
+    # The job is fed if a step computes for this multiple of the loader's time for a batch. A loader that delivers in
+    # bursts needs more, and one that does not read ahead needs far more.
+    fed_at: float = 1.3
     workers_field: str = "train.workers"
-    fields: dict[str, object] = field(default_factory=dict)
     # The workload, for a job that `wlrun init` cannot tell from its data.
     source: str | None = None
 
@@ -48,18 +49,18 @@ LOADERS = [
     Loader("image_folder", "torchvision `ImageFolder`", batch=16, workers=4),
     Loader("image_pairs", "Pillow, image and mask", batch=8, workers=4),
     Loader("npy", "`np.load`, a file for each sample", batch=8, workers=4),
-    Loader("memmap", "`np.load`, mapped rows", batch=16, workers=4),
+    Loader("memmap", "`np.load`, mapped rows", batch=16, workers=4, fed_at=2),
     Loader("hdf5", "h5py, three arrays", batch=8, workers=2),
     Loader("zarr", "Zarr, three variables", batch=4, workers=2),
-    Loader("webdataset", "WebDataset", batch=32, workers=2),
-    Loader("hf_arrow", "Hugging Face, Arrow", batch=32, workers=4),
-    Loader("hf_streaming", "Hugging Face, streamed Parquet", batch=32, workers=2),
-    Loader("hf_jsonl", "Hugging Face, streamed JSON Lines", batch=32, workers=2),
-    Loader("nanogpt", "nanoGPT's `np.memmap`", batch=12, workers=0, steps=50),
+    Loader("webdataset", "WebDataset", batch=32, workers=2, fed_at=2.5),
+    Loader("hf_arrow", "Hugging Face, Arrow", batch=32, workers=4, fed_at=2.5),
+    Loader("hf_streaming", "Hugging Face, streamed Parquet", batch=32, workers=2, fed_at=6),
+    Loader("hf_jsonl", "Hugging Face, streamed JSON Lines", batch=32, workers=2, fed_at=6),
+    Loader("nanogpt", "nanoGPT's `np.memmap`", batch=4, workers=0, steps=30, fed_at=12),
     Loader("megatron_blend", "Megatron, two corpora", batch=8, workers=2, steps=60, source=BLEND),
     Loader("mds", "MosaicML Streaming", batch=8, workers=2),
     Loader("tf_data", "tf.data", batch=32, workers=2),
-    Loader("scan", "Dask on Parquet", batch=20_000, workers=2, workers_field="ranks"),
+    Loader("scan", "Dask on Parquet", batch=20_000, workers=2, fed_at=12, workers_field="ranks"),
 ]
 
 
@@ -127,7 +128,7 @@ class Comparison:
 
     def stand_in(self, compute_seconds: float, preprocess_seconds: float) -> Measured:
         """The counts cover the whole command, and so include what wlrun does before the timed part."""
-        fields = self.loader.fields | {
+        fields: dict[str, object] = {
             "train.batch": self.loader.batch,
             self.loader.workers_field: self.loader.workers,
             "train.compute": f"{compute_seconds * 1e6:.0f} us",

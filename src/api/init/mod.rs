@@ -53,6 +53,9 @@ pub fn init(
     }
     let data = data_path.map(|path| inspect(how, &RunOptions::new(path).cancel_on(cancel.clone()), &mut progress));
     let data = data.transpose()?;
+    if let (None, Some(data)) = (loader, &data) {
+        loader::check_rows_are_samples(&data.summary)?;
+    }
     let loader = loader.or_else(|| data.as_ref().map(|data| loader::usual(&data.summary, &data.given)));
     let text = match loader {
         Some(loader) => text::extending(loader, data.as_ref())?,

@@ -143,7 +143,11 @@ fn datasets(name: &str, data: &Data, guess: Option<SampleGuess>) -> Result<Strin
         }
         _ => {
             // What `inspect` says of samples does not hold once a guess has changed what a sample is.
-            let size = format!("{} of {}", human::counted(summary.files, "file"), human::bytes(summary.stored as f64));
+            let size = format!(
+                "{} with {} in all",
+                human::counted(summary.files, "file"),
+                human::bytes(summary.stored as f64)
+            );
             let left_out = inspection.notes.iter().filter(|note| note.starts_with("left out")).cloned();
             let remarks =
                 if guess.is_some() { [size].into_iter().chain(left_out).collect() } else { remarks(inspection) };

@@ -174,15 +174,19 @@ pub fn inspect(
     }
     let directory = Directory::open_existing(&root)?;
     let mut notes = found.notes;
+    let has_weights_names = scope == Scope::TrainingSplit && roles::is_saved_model(&found.files);
+    if has_weights_names {
+        found.files.retain(roles::is_weights);
+    }
     let mut others = classify(&directory, found.files)?;
     prefer_splits(&mut others, &found.splits);
     let Some(mut kind) = choose_kind(&mut others, given_format) else {
         let error = missing("holds no data files".into());
         return Err(if notes.is_empty() { error } else { error.help(notes.join("; ")) });
     };
-    let has_weights_names = kind.format.is_unframed() && kind.files.iter().all(roles::is_weights);
-    if scope == Scope::TrainingSplit && has_weights_names {
+    if has_weights_names {
         kind.certainty = Certainty::Known;
+        glob.get_or_insert_with(|| roles::glob_of_names(&kind.files));
     }
     kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
     fields::check_text_fields(given, kind.format)?;

@@ -9,6 +9,9 @@ use crate::lang::spec::Format;
 
 const TRAINING_FOLDERS: [&str; 2] = ["train", "training"];
 const HELD_OUT_WORDS: [&str; 7] = ["val", "valid", "validation", "test", "testing", "eval", "dev"];
+const MAX_FILES_BESIDE_WEIGHTS: usize = 16;
+/// Adam's state and a master copy take 12 bytes for each weight of 2 bytes.
+const MAX_BYTES_PER_WEIGHT_BYTE: u64 = 8;
 /// A folder whose name starts with one of these words holds a second file for each sample.
 const MASK_WORDS: [&str; 7] = ["mask", "label", "annotation", "segmentation", "target", "ground_truth", "gt"];
 
@@ -104,6 +107,28 @@ fn side(files: &[(&Kind, &Found)], others: &[(&Kind, &Found)]) -> Option<PairedF
     })
 }
 
+/// Whether the files are a saved model: its weights, and a few others such as a tokenizer or an optimizer's state.
+pub fn is_saved_model(files: &[Found]) -> bool {
+    let bytes = |files: &[&Found]| files.iter().filter_map(|file| file.len).sum::<u64>();
+    let (weights, others): (Vec<&Found>, _) = files.iter().partition(|file| is_weights(file));
+    !weights.is_empty()
+        && others.len() <= MAX_FILES_BESIDE_WEIGHTS * weights.len()
+        && bytes(&others) <= MAX_BYTES_PER_WEIGHT_BYTE.saturating_mul(bytes(&weights))
+}
+
+/// A glob for these files' names, with any numbers in place of theirs.
+pub fn glob_of_names(files: &[Found]) -> String {
+    let pattern = |file| {
+        let parts = base(file).split(|char: char| char.is_ascii_digit()).filter(|part| !part.is_empty());
+        let start = if base(file).starts_with(|char: char| char.is_ascii_digit()) { "*" } else { "" };
+        start.to_string() + &parts.map(|part| globset::escape(part).replace(',', "[,]")).collect::<Vec<_>>().join("*")
+    };
+    match &Vec::from_iter(files.iter().map(pattern).collect::<BTreeSet<_>>())[..] {
+        [only] => format!("**/{only}"),
+        several => format!("**/{{{}}}", several.join(",")),
+    }
+}
+
 /// Whether the name is one that frameworks give to a model's weights.
 pub fn is_weights(file: &Found) -> bool {
     let name = base(file);
@@ -111,7 +136,8 @@ pub fn is_weights(file: &Found) -> bool {
         .iter()
         .any(|start| name.starts_with(start));
     let has_ending = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    has_ending(&[".gguf", ".distcp", ".ckpt", ".onnx"]) || (is_model && has_ending(&[".bin", ".pt", ".pth"]))
+    has_ending(&[".gguf", ".distcp", ".ckpt", ".onnx"])
+        || (is_model && has_ending(&[".bin", ".pt", ".pth", ".safetensors"]))
 }
 
 fn is_mask_folder(name: &str) -> bool {

@@ -14,7 +14,7 @@ ROWS_PER_FILE = 20_000
 
 
 def write(folder: Path) -> None:
-    for index in range(64):
+    for index in range(32):
         columns = {name: RANDOM.random(ROWS_PER_FILE) for name in "abcdefgh"}
         parquet.write_table(pyarrow.table(columns), folder / f"part-{index:02}.parquet")
 

@@ -138,5 +138,7 @@ fn settings_that_cannot_apply_are_refused() {
 fn a_window_over_streamed_samples_gets_advice() {
     let sandbox = Sandbox::with(&format!("{SHARDS}; phase p {{ read = data | samples | shuffle(window: 50) }}"));
     assert_eq!(codes(&sandbox.json("lint w.wl")["findings"]), ["shuffle_window"]);
+    let ran = sandbox.run("lint w.wl");
+    insta::assert_snapshot!(ran.stderr + &ran.stdout);
     assert!(codes(&sandbox.json("lint w.wl --set data.format=npy")["findings"]).is_empty());
 }

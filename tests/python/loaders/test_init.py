@@ -80,7 +80,8 @@ def lines(folder):
 
 
 def hub_table(folder):
-    parquet.write_table(pa.table({"x": range(128)}), at(folder, "train-00000-of-00001.parquet"))
+    table = pa.table({"x": range(128), "text": ["a" * row for row in range(128)]})
+    parquet.write_table(table, at(folder, "train-00000-of-00001.parquet"), row_group_size=30)
 
 
 def spark_table(folder):
@@ -118,11 +119,16 @@ def test_the_usual_loader_reads_each_sample_once(tmp_path, wlrun, write, loader,
         result = wlrun("exec", "workload.wl", *settings, f"--set=train.workers={workers}", statuses=(0, 1))
         (train,) = (phase for phase in result["phases"] if phase["name"] == "train")
         assert train["samples"] == 2 * samples
+    (tmp_path / "disk.wl").write_text("storage disk { bandwidth = 1 GB/s }")
+    simulated = wlrun("simulate", "workload.wl", "--storage=disk.wl", *settings, statuses=(0, 1))
+    assert simulated["phases"][-1 if loader != "image_pairs" else 1]["samples"] == 2 * samples
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
 def test_weights_are_loaded_and_not_trained_on(tmp_path, wlrun, name):
     at(tmp_path, "data/config.json").write_text("{}")
+    at(tmp_path, "data/training_args.bin").write_bytes(bytes(5000))
+    at(tmp_path, "data/optimizer.pt").write_bytes(bytes(130_000))
     tensors = {f"layer{index}": np.zeros((64, 64), np.float32) for index in range(4)}
     if name.endswith(".bin"):
         # `torch.save` writes a ZIP file.
@@ -150,3 +156,24 @@ def test_a_loader_that_cannot_apply_writes_nothing(tmp_path, loader, message):
     ran = init(tmp_path, "data", "--loader", loader)
     assert (ran.returncode, message in ran.stderr) == (2, True), ran.stderr
     assert not (tmp_path / "workload.wl").exists()
+
+
+def test_a_table_can_be_one_sample(tmp_path, wlrun):
+    spark_table(tmp_path / "data")
+    assert init(tmp_path, "data", "--loader", "npy").returncode == 0
+    assert wlrun("exec", "workload.wl", "--set=train.compute=1 ms", statuses=(0, 1))["phases"][-1]["samples"] == 8
+
+
+def test_inputs_beside_their_labels_are_not_counted_twice(tmp_path):
+    np.save(at(tmp_path, "data/X.npy"), np.zeros((100, 16)))
+    np.save(at(tmp_path, "data/y.npy"), np.zeros(100))
+    ran = init(tmp_path, "data")
+    assert (ran.returncode, "ambiguous_data" in ran.stderr) == (2, True), ran.stderr
+
+
+def test_slow_read_around_is_not_blamed_on_a_cache(tmp_path, wlrun):
+    token_file(tmp_path / "data")
+    init(tmp_path, "data")
+    # The 787 kB take 8 s, and the 32 steps compute for 1.6 s.
+    result = wlrun("simulate", "workload.wl", "--set=data.storage.bandwidth=100 kB/s", statuses=(1,))
+    assert result["phases"][0]["diagnosis"]["cause"] != "cache"
