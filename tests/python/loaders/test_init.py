@@ -172,8 +172,10 @@ def test_inputs_beside_their_labels_are_not_counted_twice(tmp_path):
 
 
 def test_slow_read_around_is_not_blamed_on_a_cache(tmp_path, wlrun):
-    token_file(tmp_path / "data")
+    at(tmp_path, "data/train.bin").write_bytes(b"to" * 100_000_000)
     init(tmp_path, "data")
-    # The 787 kB take 8 s, and the 32 steps compute for 1.6 s.
-    result = wlrun("simulate", "workload.wl", "--set=data.storage.bandwidth=100 kB/s", statuses=(1,))
-    assert result["phases"][0]["diagnosis"]["cause"] != "cache"
+    # Windows of 8 MiB soon fetch all 200 MB, which takes 10 s. The 50 steps compute for 2.5 s.
+    storage = ["--set=data.storage.bandwidth=20 MB/s", "--set=data.storage.read_ahead=8 MiB"]
+    (train,) = wlrun("simulate", "workload.wl", *storage, statuses=(1,))["phases"]
+    assert train["cached_share"] > 0.5
+    assert train["diagnosis"]["cause"] in ("bandwidth", "stalls")
