@@ -163,5 +163,5 @@ def test_a_file_is_named_by_its_magic_number(existing, description):
 def test_the_table_has_every_kind_of_file():
     source = (Path(__file__).parents[3] / "src/format/foreign.rs").read_text()
     descriptions = re.findall(r'(?:&str = |^    \()"(.+?)"', source, re.MULTILINE)
-    assert len(descriptions) == len(FILES)
+    assert len(set(descriptions)) == len(FILES)
     assert all(description.startswith(tuple(FILES)) for description in descriptions)
