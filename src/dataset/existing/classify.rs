@@ -65,6 +65,11 @@ impl Kind {
             .help(format!("to read each whole file as one sample, {way_on}")))
     }
 
+    pub fn keep_files(&mut self, is_kept: impl Fn(&Found) -> bool) {
+        self.files.retain(is_kept);
+        self.bytes = self.files.iter().filter_map(|file| file.len).sum();
+    }
+
     /// Names the format and one of the files.
     pub fn describe(&self) -> String {
         match self.certainty {
@@ -98,8 +103,7 @@ pub fn classify(directory: &Directory, found: Vec<Found>) -> Result<Vec<Kind>, D
     for file in found {
         let ending = file.len.map(|_| ending(&file.name));
         // Among names without an extension, shards have a number, and files such as `Makefile` have none.
-        let base = file.name.rsplit('/').next().unwrap_or_default();
-        let is_word = ending.as_deref() == Some("") && !base.contains(|char: char| char.is_ascii_digit());
+        let is_word = ending.as_deref() == Some("") && !file.base().contains(|char: char| char.is_ascii_digit());
         by_ending.entry((ending, file.folder_format, is_word)).or_default().push(file);
     }
     // An array's size is not known yet, and it is rarely the lesser part of a folder.

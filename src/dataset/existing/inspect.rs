@@ -14,7 +14,7 @@ use super::index::remember_cold_lookup;
 use super::managed::{Split, for_training};
 use super::roles::{self, PairedFiles, TrainingSplit};
 use super::scan::index;
-use super::walk::{Found, Pattern};
+use super::walk::{Found, Pattern, glob_of_any};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
@@ -71,7 +71,7 @@ pub struct DataSummary {
     /// Whether the files are `raw` only because of their extension.
     pub is_format_assumed: bool,
     pub has_weights_names: bool,
-    /// The images and their masks, if the folder is laid out so.
+    /// The images and their masks, if the folder has both. Only `Scope::TrainingSplit` looks for them.
     pub pairs: Option<[PairedFiles; 2]>,
 }
 
@@ -197,8 +197,7 @@ pub fn inspect(
 
     let has_splits = kind.files.iter().any(|file| found.splits.iter().any(|split| split.has(file)));
     if has_splits && let Some(training) = for_training(&root, &found.splits)? {
-        kind.files.retain(|file| training.splits.iter().any(|split| split.has(file)));
-        kind.bytes = kind.files.iter().filter_map(|file| file.len).sum();
+        kind.keep_files(|file| training.splits.iter().any(|split| split.has(file)));
         glob = Some(training.glob);
         notes.push(training.note);
     }
@@ -287,7 +286,10 @@ pub fn inspect(
         first_file: files[0].name.clone(),
         is_format_assumed: matches!(kind.certainty, Certainty::Assumed),
         has_weights_names,
-        pairs: roles::pairs([&kind].into_iter().chain(&others), split),
+        pairs: match scope {
+            Scope::TrainingSplit => roles::pairs([&kind].into_iter().chain(&others), split),
+            Scope::AllFiles => None,
+        },
     })
 }
 
@@ -340,23 +342,18 @@ fn folder_of(file: &Found) -> &str {
 
 /// A glob that matches the files of `kind` and none of the others.
 fn glob_for(kind: &Kind, others: &[Kind]) -> Result<String, Diagnostic> {
-    fn base(file: &Found) -> &str {
-        file.name.rsplit('/').next().unwrap_or_default()
-    }
-    let one_of = |choices: BTreeSet<String>| match Vec::from_iter(choices) {
-        choices if choices.len() == 1 => format!("**/{}", choices[0]),
-        choices => format!("**/{{{}}}", choices.join(",")),
-    };
     if kind.format.is_folder_of_chunks() || (others.is_empty() && kind.endings.contains("")) {
         return Ok("**/*".into());
     }
-    let by_ending = one_of(kind.endings.iter().map(|ending| format!("*{ending}")).collect());
+    let by_ending = glob_of_any(kind.endings.iter().map(|ending| format!("*{ending}")).collect());
     let pattern = Pattern::new(&by_ending)?;
     if !others.iter().flat_map(|other| &other.files).any(|file| pattern.matches(&file.name)) {
         return Ok(by_ending);
     }
     // Shards without an extension share the letters before their number.
-    let start = |file| base(file).split(|char: char| char.is_ascii_digit()).next().unwrap_or_default();
-    let then = |file| if start(file) == base(file) { "" } else { "[0-9]*" };
-    Ok(one_of(kind.files.iter().map(|file| globset::escape(start(file)).replace(',', "[,]") + then(file)).collect()))
+    let start = |file| Found::base(file).split(|char: char| char.is_ascii_digit()).next().unwrap_or_default();
+    let then = |file| if start(file) == Found::base(file) { "" } else { "[0-9]*" };
+    Ok(glob_of_any(
+        kind.files.iter().map(|file| globset::escape(start(file)).replace(',', "[,]") + then(file)).collect(),
+    ))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::classify::Kind;
-use super::walk::Found;
+use super::walk::{Found, glob_of_any};
 use crate::format;
 use crate::lang::spec::Format;
 
@@ -34,7 +34,7 @@ impl TrainingSplit {
             return Some(Self::Folder(folder));
         }
         let is_held_out = |file: &Found| {
-            base(file).split(|char: char| !char.is_alphabetic()).any(|word| HELD_OUT_WORDS.contains(&word))
+            file.base().split(|char: char| !char.is_alphabetic()).any(|word| HELD_OUT_WORDS.contains(&word))
         };
         let (training, others): (Vec<&Found>, _) = files.iter().partition(|file| Self::Named.has(file));
         (!training.is_empty() && !others.is_empty() && others.into_iter().all(is_held_out)).then_some(Self::Named)
@@ -44,8 +44,7 @@ impl TrainingSplit {
     pub fn keep_in(self, kind: &mut Kind, others: &mut Vec<Kind>) -> u64 {
         let before = kind.files.len();
         for kind in others.iter_mut().chain([&mut *kind]) {
-            kind.files.retain(|file| self.has(file));
-            kind.bytes = kind.files.iter().filter_map(|file| file.len).sum();
+            kind.keep_files(|file| self.has(file));
         }
         others.retain(|kind| !kind.files.is_empty());
         (before - kind.files.len()) as u64
@@ -54,7 +53,7 @@ impl TrainingSplit {
     fn has(self, file: &Found) -> bool {
         match self {
             Self::Folder(folder) => top_folder(file) == Some(folder),
-            Self::Named => base(file).contains("train"),
+            Self::Named => file.base().contains("train"),
         }
     }
 
@@ -118,20 +117,17 @@ pub fn is_saved_model(files: &[Found]) -> bool {
 
 /// A glob for these files' names, with any numbers in place of theirs.
 pub fn glob_of_names(files: &[Found]) -> String {
-    let pattern = |file| {
-        let parts = base(file).split(|char: char| char.is_ascii_digit()).filter(|part| !part.is_empty());
-        let start = if base(file).starts_with(|char: char| char.is_ascii_digit()) { "*" } else { "" };
+    let pattern = |file: &Found| {
+        let parts = file.base().split(|char: char| char.is_ascii_digit()).filter(|part| !part.is_empty());
+        let start = if file.base().starts_with(|char: char| char.is_ascii_digit()) { "*" } else { "" };
         start.to_string() + &parts.map(|part| globset::escape(part).replace(',', "[,]")).collect::<Vec<_>>().join("*")
     };
-    match &Vec::from_iter(files.iter().map(pattern).collect::<BTreeSet<_>>())[..] {
-        [only] => format!("**/{only}"),
-        several => format!("**/{{{}}}", several.join(",")),
-    }
+    glob_of_any(files.iter().map(pattern).collect())
 }
 
 /// Whether the name is one that frameworks give to a model's weights.
 pub fn is_weights(file: &Found) -> bool {
-    let name = base(file);
+    let name = file.base();
     let is_model = ["pytorch_model", "diffusion_pytorch_model", "consolidated", "model", "mp_rank_"]
         .iter()
         .any(|start| name.starts_with(start));
@@ -142,10 +138,6 @@ pub fn is_weights(file: &Found) -> bool {
 
 fn is_mask_folder(name: &str) -> bool {
     MASK_WORDS.iter().any(|word| name.to_ascii_lowercase().starts_with(word))
-}
-
-fn base(file: &Found) -> &str {
-    file.name.rsplit('/').next().unwrap_or_default()
 }
 
 fn folders(file: &Found) -> impl Iterator<Item = &str> {

@@ -41,6 +41,11 @@ impl Found {
         Self { stamp: Some(stamp), ..Self::file(name, stamp.len) }
     }
 
+    /// The last part of the path.
+    pub(super) fn base(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
     /// A folder that is one array, or one group of arrays.
     pub(super) fn folder(folder: &str, format: Format) -> Self {
         Self { name: folder_name(folder).into(), len: None, folder_format: Some(format), stamp: None }
@@ -205,6 +210,14 @@ impl Walk<'_> {
             return false;
         }
         true
+    }
+}
+
+/// A glob for the files in any folder whose names match one of `patterns`.
+pub(super) fn glob_of_any(patterns: BTreeSet<String>) -> String {
+    match &Vec::from_iter(patterns)[..] {
+        [only] => format!("**/{only}"),
+        several => format!("**/{{{}}}", several.join(",")),
     }
 }
 
