@@ -176,8 +176,8 @@ pub fn preprocess_cores(group: &Group, epochs: &[&Epoch]) -> Option<f64> {
 }
 
 impl PhasePlan {
-    /// Moves the figures of the steps from the members' plans to this plan of their group. Until then, each member's
-    /// figures are those of a phase that fills every batch by itself.
+    /// Moves the figures of the steps from the members' plans to this plan of their group. Until then, each member is
+    /// planned as if it filled every batch by itself.
     pub(super) fn take_steps(&mut self, group: &Group, epochs: &[Epoch], members: &mut [Self]) {
         let schedule = &epochs[0].schedule;
         let Some(steps) = &schedule.phase.steps else { return };

@@ -45,7 +45,7 @@ pub struct Existing {
     /// Whether DLIO generated the files, for a dataset that wlrun would otherwise generate.
     pub is_from_dlio: bool,
     pub options: ScanOptions,
-    /// This is set if the dataset is the destination of a `copy`. Its files are then those of the source.
+    /// This is set if the dataset is the destination of a `copy`. The dataset then has the source's files.
     pub copy_of: Option<CopyOf>,
 }
 

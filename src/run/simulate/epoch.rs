@@ -256,7 +256,7 @@ fn extrapolate(
     // Ranks stop on a whole step.
     let by_time = if epochs[0].steps.is_some() { (by_time * (to - from)).ceil() / (to - from) } else { by_time };
     let mut reports = last.reports;
-    // The samples that were read during the `warmup` of a group are those of all its members.
+    // A group's count of samples in its `warmup` is the sum of its members' counts.
     let group = epochs[0].schedule.phase.group.as_ref().map(|(group, _)| group).filter(|group| group.has_steps);
     let outer = group.map(|group| {
         let mut outer = group_steps::report(group, reports.iter());

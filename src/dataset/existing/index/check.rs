@@ -16,7 +16,7 @@ use crate::storage::{Directory, Location, Sightings, cache};
 
 /// How many files a command that times nothing looks up. Each lookup warms the name cache for a later run.
 const MAX_SAMPLED_FILES: usize = 32;
-/// Each check of a cached name takes three system calls, and one file among so many hardly changes a plan.
+/// Each check of a cached name takes three system calls, and one file among over 20,000 hardly changes a plan.
 const MAX_CHECKED_FOR_PLAN: usize = 20_000;
 /// Programs that show a bucket as a file system. A bucket has no folders, so the folders' times are made up.
 const BUCKET_MOUNTS: [&str; 7] = ["mountpoint-s3", "s3fs", "gcsfuse", "blobfuse", "rclone", "goofys", "geesefs"];
