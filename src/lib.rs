@@ -41,11 +41,13 @@ mod format;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod infer;
 mod interop;
 mod lang;
 #[cfg(feature = "lsp")]
 mod lsp;
 mod plan;
+mod recording;
 mod report;
 mod result;
 mod run;
