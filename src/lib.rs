@@ -57,7 +57,7 @@ mod storage;
 
 pub use analysis::is_results;
 pub use api::{
-    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InspectOptions, Listener, Listing, MaxOptions, Report,
+    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InspectOptions, JobEvent, RecordOptions, Recorded, record, Listener, Listing, MaxOptions, Report,
     RunOptions, Saved, Simulation, Starter, SweepOptions, bundled_workloads, compare, explain, init, inspect, probe,
     process, source_files, text,
 };

@@ -36,7 +36,7 @@ impl Clock for RealClock {
 
 /// Each request reads the clock twice, and `Instant` would add a tenth to the engine's own cost.
 #[inline]
-fn monotonic_time() -> Nanos {
+pub fn monotonic_time() -> Nanos {
     let time = clock_gettime(ClockId::Monotonic);
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

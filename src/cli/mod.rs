@@ -8,6 +8,8 @@ mod last_resort;
 mod manual;
 mod output;
 mod progress;
+mod record;
+mod relay;
 mod results;
 mod runs;
 mod sources;
@@ -70,6 +72,7 @@ fn lead(command: &Command, launch: &mut Launch, joined: Result<(), Error>) -> u8
         Command::Clean(args) => ("clean", args.shared.format, &|launch| data::clean(&args.shared, launch)),
         Command::Inspect(args) => ("inspect", args.format, &|_| data::inspect(args)),
         Command::Init(args) => ("init", None, &|_| data::init(args)),
+        Command::Record(args) => ("record", None, &|_| record::run(args)),
         Command::Import(args) => ("import", args.format, &|_| sources::import(args)),
         Command::Export(args) => ("export", args.shared.format, &|_| sources::export(args)),
         Command::Explain(args) => ("explain", None, &|_| sources::explain(args)),
@@ -84,7 +87,10 @@ fn lead(command: &Command, launch: &mut Launch, joined: Result<(), Error>) -> u8
     let wants_document = format == Some(Format::Json) && !is_listing;
     last_resort::prepare(wants_document.then_some(name));
     let checked_run = || {
-        std::env::args_os().try_for_each(|argument| text::check_argument(&argument.to_string_lossy()))?;
+        // A recorded job's arguments are the job's business, and wlrun neither shows nor saves them.
+        let job_words = if let Command::Record(args) = command { args.command.len() } else { 0 };
+        let mut arguments = std::env::args_os().rev().skip(job_words);
+        arguments.try_for_each(|argument| text::check_argument(&argument.to_string_lossy()))?;
         if format == Some(Format::Sarif) && name != "lint" {
             return Err(Error::usage("only `lint` writes SARIF"));
         }

@@ -54,3 +54,23 @@ pub unsafe fn prepare_environment() {
         unsafe { std::env::set_var("OMPI_MCA_sharedfp", "^lockedfile") };
     }
 }
+
+/// A process's place among those that its launcher started.
+#[derive(Clone, Copy, Debug)]
+pub struct Launched {
+    pub rank: u32,
+    pub ranks: u32,
+}
+
+/// Finds this process's rank without MPI. torchrun's variables come first, since the other launchers may start torchrun.
+pub fn launched() -> Launched {
+    const VARIABLES: [(&str, &str); 4] = [
+        ("RANK", "WORLD_SIZE"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ];
+    let number = |variable| env::var(variable).ok()?.parse().ok();
+    let found = VARIABLES.into_iter().find_map(|(rank, ranks)| Some(Launched { rank: number(rank)?, ranks: number(ranks)? }));
+    found.unwrap_or(Launched { rank: 0, ranks: 1 })
+}

@@ -22,7 +22,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, TICK};
 pub use files::{File, Files};
-pub use launcher::{Launch, detect, prepare_environment};
+pub use launcher::{Launch, Launched, detect, launched, prepare_environment};
 use mpi::Call;
 use progress::{Health, Request};
 

@@ -28,6 +28,9 @@ struct Version {
 }
 
 impl Recording {
+    /// The names of the files that [`Recording::save`] writes.
+    pub const FILES: [&str; 2] = [DESCRIPTION, EVENTS];
+
     pub fn is_stored_in(directory: &Path) -> bool {
         directory.join(DESCRIPTION).is_file()
     }

@@ -5,25 +5,16 @@ It needs FUSE and micromamba, and 6 GB for the libraries. Run nothing else meanw
 differs from its loader by more than the tolerances.
 """
 
-import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from kit import ROOT, header, row
-from loader_jobs import LOADERS, Comparison, Measured, comparison
-from peers import install_programs
+from kit import header, row
+from loader_jobs import LOADERS, STARVED_AT, Comparison, best, comparison
+from loader_options import parse_options
 
 MAX_AU_DIFFERENCE = 0.05
 MAX_COUNT_DIFFERENCE = 0.15
-# The job starves if a step computes for this share of the time that the real loader needs for a batch.
-STARVED_AT = 0.6
-
-
-def best(runs: list[Measured]) -> Measured:
-    """Noise can only lower AU."""
-    return max(runs, key=lambda run: run.au)
 
 
 def compare(both: Comparison, rounds: int) -> bool:
@@ -51,32 +42,15 @@ def compare(both: Comparison, rounds: int) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=[loader.name for loader in LOADERS], help="may be repeated")
-    parser.add_argument("--wlrun", type=Path, help="by default, a release build is made")
-    parser.add_argument("--python", type=Path, help="a Python with the libraries; by default, they are installed")
-    parser.add_argument("--delay", type=float, default=0.003, help="the seconds that each request takes")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    install_programs({"pkg-config": "pkg-config", "fusermount3": "fuse3"})
-    if subprocess.run(["pkg-config", "--exists", "fuse3"], check=False).returncode != 0:
-        sys.exit("please install the headers of libfuse 3, which Debian has in libfuse3-dev")
-    if not options.wlrun:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=ROOT, check=True)
-    if not options.python:
-        subprocess.run([ROOT / "tests/bench/real_loaders/install", ROOT / "target/loaders", "all"], check=True)
-    binary = (options.wlrun or ROOT / "target/release/wlrun").resolve()
-    python = (options.python or ROOT / "target/loaders/bin/python").absolute()
-
+    options = parse_options(__doc__, LOADERS)
     header("Loader", "Case", "AU, real / wlrun", "Opens", "Reads", "MB")
     outside = []
-    for loader in LOADERS:
-        if options.only and loader.name not in options.only:
-            continue
+    for loader in options.loaders:
         with (
             tempfile.TemporaryDirectory(prefix="loaders-") as folder,
-            comparison(loader, Path(folder), python, binary, options.delay) as both,
+            comparison(loader, Path(folder), options.python, options.binary, options.delay_seconds) as both,
         ):
+            both.write_stand_in()
             if not compare(both, options.rounds):
                 outside.append(loader.name)
     if outside:

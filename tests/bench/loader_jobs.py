@@ -1,4 +1,4 @@
-"""Runs a real data loader, and wlrun's stand-in for it, on the slow file system."""
+"""Runs a real data loader, and a workload that stands in for it, on the slow file system."""
 
 import json
 import os
@@ -20,6 +20,8 @@ OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 QUIET = {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1", "PYTHONWARNINGS": "ignore", "TF_CPP_MIN_LOG_LEVEL": "3"}
+# The job starves if a step computes for this share of the time that the real loader needs for a batch.
+STARVED_AT = 0.6
 BLEND = """import "std/loaders/megatron_blend"
 workload training extends megatron_blend {
   storage corpora { url = "FOLDER" }
@@ -44,6 +46,10 @@ class Loader:
     # The workload, for a job that `wlrun init` cannot tell from its data.
     source: str | None = None
 
+    @property
+    def other_workers(self) -> int:
+        return {2: 3, 4: 2}[self.workers]
+
 
 LOADERS = [
     Loader("image_folder", "torchvision `ImageFolder`", batch=16, workers=4),
@@ -62,6 +68,12 @@ LOADERS = [
     Loader("tf_data", "tf.data", batch=32, workers=2),
     Loader("scan", "Dask on Parquet", batch=20_000, workers=2, fed_at=12, workers_field="ranks"),
 ]
+# No workload of `std/loaders/` describes these jobs.
+OTHER_JOBS = [
+    Loader("speech", "A thread pool on WAV files", batch=16, workers=4),
+    Loader("replay_buffer", "A private format, without workers", batch=8, workers=0, steps=60),
+    Loader("volumes", "`torch.load`, spawned workers, two epochs", batch=4, workers=2),
+]
 
 
 @dataclass(frozen=True)
@@ -70,12 +82,18 @@ class Measured:
     counts: Counts
 
 
+def best(runs: list[Measured]) -> Measured:
+    """Noise can only lower AU."""
+    return max(runs, key=lambda run: run.au)
+
+
 @dataclass
 class Comparison:
     """One loader's dataset in `folder / "data"`, and the process that runs the real job on it."""
 
     loader: Loader
     folder: Path
+    python: Path
     binary: Path
     delay_seconds: float
     requests: IO[str]
@@ -88,28 +106,37 @@ class Comparison:
             raise RuntimeError(f"the real job {self.loader.name} failed")
         return json.loads(answer)
 
-    def real_job(self, folder: Path, compute_seconds: float) -> Any:
+    def job(self, compute_seconds: float) -> dict[str, float | None]:
         job = {"batch": self.loader.batch, "workers": self.loader.workers, "steps": self.loader.steps}
-        return self.ask(folder=folder, job=job | {"compute_seconds": compute_seconds})
+        return {**job, "compute_seconds": compute_seconds}
 
-    def wlrun(self, *words: str | Path) -> str:
-        environment = os.environ | {"XDG_CACHE_HOME": str(self.folder / "cache")}
-        ran = subprocess.run([self.binary, *words], cwd=self.folder, env=environment, capture_output=True, text=True)
+    def real_job(self, folder: Path, compute_seconds: float) -> Any:
+        return self.ask(folder=folder, job=self.job(compute_seconds))
+
+    def wlrun(self, *words: str | Path, stdin: str = "") -> str:
+        command = [self.binary, *words]
+        variables = environment(self.folder)
+        ran = subprocess.run(command, cwd=self.folder, env=variables, input=stdin, capture_output=True, text=True)
         # A missed or inconclusive AU floor exits with 1, and is a figure like any other.
         if ran.returncode not in (0, 1):
             raise RuntimeError(ran.stderr)
         return ran.stdout
 
-    def prepare(self) -> None:
-        """Writes the dataset with the real library, and the workload with `wlrun init`, which also scans the data."""
-        (self.folder / "data").mkdir()
-        self.ask(folder=self.folder / "data")
+    def write_stand_in(self) -> None:
+        """Writes the workload with `wlrun init`, which also scans the data."""
         with slow_fs(self.folder / "data", self.folder / "mount", self.delay_seconds) as mount:
             if self.loader.source is None:
                 self.wlrun("init", mount.path)
             else:
                 (self.folder / "workload.wl").write_text(self.loader.source.replace("FOLDER", str(mount.path)))
                 self.wlrun("plan", "workload.wl")
+
+    def record(self, compute_seconds: float) -> None:
+        """Records the real job on the local data, and lets `wlrun plan` scan the data on the slow file system."""
+        request = json.dumps({"folder": str(self.folder / "data"), "job": self.job(compute_seconds)})
+        self.wlrun("record", "--out", "job", "--", *job_command(self.python, self.loader), stdin=request)
+        with slow_fs(self.folder / "data", self.folder / "mount", self.delay_seconds) as mount:
+            self.wlrun("plan", "job/workload.wl", "--data", mount.path)
 
     def seconds_per_step(self) -> float:
         """How often the real loader delivers a batch from the slow file system, if nothing holds the loader back."""
@@ -136,21 +163,37 @@ class Comparison:
         }
         if self.loader.steps is not None:
             fields["train.steps"] = self.loader.steps
+        return self.execute(fields, "workload.wl")
+
+    def inferred(self, fields: dict[str, object]) -> Measured:
+        """Runs the workload that `record` wrote."""
+        return self.execute(fields, "job/workload.wl", "--data", self.folder / "mount")
+
+    def execute(self, fields: dict[str, object], *words: str | Path) -> Measured:
         flags = [f"--set={name}={value}" for name, value in fields.items()]
         with slow_fs(self.folder / "data", self.folder / "mount", self.delay_seconds) as mount:
-            result = json.loads(self.wlrun("exec", "workload.wl", "--format", "json", *flags))
+            result = json.loads(self.wlrun("exec", *words, "--format", "json", *flags))
             (train,) = (phase for phase in result["phases"] if phase["name"] == "train")
             return Measured(train["au"], mount.counts())
 
 
+def environment(folder: Path) -> dict[str, str]:
+    places = {"PYTHONPATH": HERE, "HF_HOME": folder / "huggingface", "XDG_CACHE_HOME": folder / "cache"}
+    return {**os.environ, **OFFLINE, **QUIET, **{name: str(path) for name, path in places.items()}}
+
+
+def job_command(python: Path, loader: Loader) -> list[str | Path]:
+    return [python, "-B", "-m", "real_loaders", loader.name]
+
+
 @contextmanager
 def comparison(loader: Loader, folder: Path, python: Path, binary: Path, delay_seconds: float) -> Iterator[Comparison]:
-    """`python` has the loader's library, and `folder` is empty."""
-    environment = os.environ | OFFLINE | QUIET | {"PYTHONPATH": str(HERE), "HF_HOME": str(folder / "huggingface")}
-    command: list[str | Path] = [python, "-B", "-m", "real_loaders", loader.name]
+    """Writes the dataset with the real library, which `python` has. `folder` is empty."""
+    command = job_command(python, loader)
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=folder, env=environment, stdin=pipe, stdout=pipe, text=True) as jobs:
+    with subprocess.Popen(command, cwd=folder, env=environment(folder), stdin=pipe, stdout=pipe, text=True) as jobs:
         assert jobs.stdin and jobs.stdout
-        both = Comparison(loader, folder, binary, delay_seconds, jobs.stdin, jobs.stdout)
-        both.prepare()
+        both = Comparison(loader, folder, python, binary, delay_seconds, jobs.stdin, jobs.stdout)
+        (folder / "data").mkdir()
+        both.ask(folder=folder / "data")
         yield both

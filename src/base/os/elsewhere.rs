@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{CachedName, Medium};
+use super::{CachedName, Medium, MemoryEvent};
 use crate::base::stamp::Stamp;
 
 pub const CAN_MEASURE: bool = false;
@@ -94,4 +94,16 @@ pub fn drop_names_of_mount(_: BorrowedFd) -> io::Result<()> {
 
 pub fn drop_all_names() -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
+}
+
+pub struct FaultWatcher;
+
+impl FaultWatcher {
+    pub fn start() -> io::Result<Self> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    pub fn wait(&self, _timeout: std::time::Duration) {}
+
+    pub fn drain(&mut self, _events: &mut Vec<(u64, MemoryEvent)>) {}
 }

@@ -5,8 +5,12 @@
 mod system;
 
 #[cfg(target_os = "linux")]
+mod linux_faults;
+#[cfg(target_os = "linux")]
 mod linux_names;
 
+#[cfg(target_os = "linux")]
+pub use linux_faults::FaultWatcher;
 #[cfg(target_os = "linux")]
 pub use linux_names::*;
 pub use system::*;
@@ -24,6 +28,19 @@ pub enum CachedName {
     Uncached,
     /// The kernel cannot be asked. Linux can from 5.12 on.
     Unknown,
+}
+
+/// What the kernel tells of a watched process's memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MemoryEvent {
+    Fault { pid: u32, tid: u32, address: u64 },
+    /// A new mapping replaces whatever had its addresses. Memory without a file has a path such as `//anon` or `[heap]`.
+    Map { pid: u32, address: u64, length: u64, offset: u64, is_code: bool, path: String },
+    Fork { pid: u32, parent: u32 },
+    /// The process has lost all its mappings, by `exec` or by ending.
+    Clear { pid: u32 },
+    /// The kernel had no room for these events.
+    Lost { events: u64 },
 }
 
 /// The kinds of file system, by what the kernel can tell of their caches.

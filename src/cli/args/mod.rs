@@ -1,6 +1,7 @@
 //! The command line's grammar.
 
 mod analysis;
+mod record;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use wlrun::{Compiler, DEFAULT_DATA, Engine, Error, InspectOptions, RunOptions, W
 
 use super::output;
 pub use analysis::{CompareArgs, MaxArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
+pub use record::RecordArgs;
 
 /// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
 #[derive(Parser)]
@@ -60,6 +62,9 @@ pub enum Command {
     /// Write a commented starter workload
     #[command(after_help = "Example: wlrun init /data/imagenet/train")]
     Init(InitArgs),
+    /// Run a job as it is, watch its I/O, and write a workload that stands in for it
+    #[command(after_help = "Example: wlrun record --out job -- python train.py")]
+    Record(RecordArgs),
     /// Print a DLIO config, a fio job file, or a test of IOR or mdtest as a .wl file
     #[command(
         after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl\n         wlrun import -- mpirun -np 4 ior -b 16m -t 1m -F"

@@ -45,4 +45,5 @@ def main() -> None:
             sys.exit(1)
 
 
-main()
+if __name__ == "__main__":
+    main()

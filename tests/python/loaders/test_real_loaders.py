@@ -22,6 +22,7 @@ SLOW_TO_INSTALL = {"megatron_blend", "mds", "tf_data", "scan"}
 )
 def test_the_server_sees_the_same_opens_and_bytes(tmp_path, loader):
     with comparison(loader, tmp_path, PYTHON, WLRUN, delay_seconds=0) as both:
+        both.write_stand_in()
         real = both.real(compute_seconds=0.001).counts
         ours = both.stand_in(compute_seconds=0.001, preprocess_seconds=0).counts
     assert ours.opens == pytest.approx(real.opens, rel=0.15)

@@ -1,0 +1,68 @@
+//! Starts a job under the recorder, and watches it.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use super::Session;
+use super::faults::FaultLog;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::recording::{Ending, MAX_EVENTS};
+
+/// The most that the logs of one host may take on disk.
+const MAX_LOG_BYTES: u64 = 512 << 20;
+/// How often the recorder looks whether the job has ended.
+const TICK: Duration = Duration::from_millis(50);
+
+/// A running job, which has wlrun's standard streams.
+pub struct Job {
+    pub process: Child,
+    session: Session,
+    faults: Option<FaultLog>,
+    start: Instant,
+}
+
+impl Job {
+    /// `rank` tells this recorder from the others that write to `logs`.
+    pub fn start(program: &OsString, arguments: &[OsString], logs: &Path, rank: u32) -> Result<Self, Diagnostic> {
+        let session = Session::start(logs, MAX_LOG_BYTES)?;
+        let faults = FaultLog::start(logs, rank).map_err(|error| Diagnostic::io("record in", logs, &error))?;
+        let process = Command::new(program).args(arguments).envs(session.environment()).spawn().map_err(|error| {
+            Diagnostic::new(Code::Usage, format!("cannot run `{}`: {error}", program.display()))
+                .help("give the job as a program and its arguments, as in `wlrun record -- python train.py`")
+        })?;
+        Ok(Self { process, session, faults: Some(faults), start: Instant::now() })
+    }
+
+    /// Records until the job ends, `duration` has passed or the logs are full. The job may then still be running.
+    pub fn watch(&mut self, duration: Option<Duration>) -> io::Result<Ending> {
+        let ending = self.wait_for_ending(duration);
+        self.session.stop(*ending.as_ref().unwrap_or(&Ending::Full));
+        self.faults = None;
+        ending
+    }
+
+    fn wait_for_ending(&mut self, duration: Option<Duration>) -> io::Result<Ending> {
+        while let Some(faults) = &mut self.faults {
+            let status = self.process.try_wait()?;
+            // A disk without room for the faults ends the recording, and not the job.
+            if faults.update(if status.is_some() { Duration::ZERO } else { TICK }).is_err() || faults.faults > MAX_EVENTS {
+                break;
+            }
+            if let Some(ending) = self.session.stopped() {
+                return Ok(ending);
+            }
+            match status {
+                Some(status) if status.success() => return Ok(Ending::JobEnded),
+                Some(status) if status.signal().is_some() => return Ok(Ending::Killed),
+                Some(_) => return Ok(Ending::JobFailed),
+                None if duration.is_some_and(|duration| self.start.elapsed() >= duration) => return Ok(Ending::Duration),
+                None => {}
+            }
+        }
+        Ok(Ending::Full)
+    }
+}
