@@ -170,7 +170,7 @@ impl Workload {
             diagnosis: None,
             traces: Vec::new(),
             name: String::new(),
-            warnings: warnings::of_hosts(comm).into_iter().collect(),
+            warnings: warnings::of_hosts(comm).into_iter().chain(warnings::caveats(spec)).collect(),
             phases: spec.parts().iter().flat_map(sequence::skipped).collect(),
             jobs: Vec::new(),
             together: None,

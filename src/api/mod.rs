@@ -5,6 +5,7 @@ mod data;
 mod exec;
 mod formatting;
 mod hosts;
+pub(crate) mod infer;
 mod init;
 mod inspect;
 mod inspect_fields;

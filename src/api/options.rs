@@ -9,12 +9,10 @@ use crate::cluster::Comm;
 use crate::compiler::{Disk, Error};
 use crate::engine::Engine;
 use crate::lang::check::{self, Program};
+pub use crate::lang::spec::DEFAULT_DATA;
 use crate::lang::spec::Device;
 use crate::result::Progress;
 use crate::run::{Session, simulate};
-
-/// The location of the data if the user names none.
-pub const DEFAULT_DATA: &str = "wl-data";
 
 /// Where and how to run. The methods match the flags of `wlrun exec`.
 #[derive(Clone, Debug)]

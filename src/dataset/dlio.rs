@@ -78,6 +78,7 @@ pub fn as_found(dataset: &Generated, data: &Path) -> Result<Option<Dataset>, Dia
         glob: format!("{}/{within}*.{}{packing}", globset::escape(&dataset.path), content.extension()),
         span: dataset.span.clone(),
         root: dataset.root.clone(),
+        default_root: None,
         connection: dataset.connection.clone(),
         format: Some(content.format),
         files: Some(dataset.files),

@@ -1,5 +1,8 @@
 //! The inferred workload as blocks and fields, each value with how sure it is.
 
+use crate::base::human;
+use crate::base::units::Nanos;
+
 /// How sure a value of the model is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
@@ -46,4 +49,41 @@ impl Block {
     pub fn set(&mut self, name: &'static str, value: impl ToString, evidence: Evidence, reason: impl Into<String>) {
         self.fields.push(Field { name, value: value.to_string(), evidence, reason: reason.into() });
     }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|field| field.name == name).map(|field| field.value.as_str())
+    }
+}
+
+/// Spells a text, in quotes. The language has no escape for a carriage return, so the text must not hold one.
+pub fn text(value: &str) -> String {
+    let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t"), ("{", "{{"), ("}", "}}")];
+    let escaped = escapes.iter().fold(value.to_string(), |text, (from, to)| text.replace(from, to));
+    format!("\"{escaped}\"")
+}
+
+/// Spells a count exactly, as in `1024` or `50_000`.
+pub fn count(value: u64) -> String {
+    if value < 10_000 { value.to_string() } else { human::grouped(&value.to_string(), '_') }
+}
+
+/// Spells a size exactly, as in `64 KiB`, `100 kB` or `47_008 B`.
+pub fn size(bytes: u64) -> String {
+    let units =
+        [(1 << 30, "GiB"), (1_000_000_000, "GB"), (1 << 20, "MiB"), (1_000_000, "MB"), (1024, "KiB"), (1000, "kB")];
+    let unit = units.into_iter().find(|(factor, _)| bytes > 0 && bytes.is_multiple_of(*factor));
+    let (factor, name) = unit.unwrap_or((1, "B"));
+    format!("{} {name}", count(bytes / factor))
+}
+
+/// Spells a size with three significant digits, unless its exact spelling is as short.
+pub fn round_size(bytes: u64) -> String {
+    let exact = size(bytes);
+    let is_short = exact.chars().filter(char::is_ascii_digit).count() <= 3;
+    if is_short { exact } else { human::bytes(bytes as f64) }
+}
+
+/// Spells a time with three significant digits.
+pub fn time(time: Nanos) -> String {
+    human::seconds(time.seconds()).replace('µ', "u").replace(',', "_")
 }

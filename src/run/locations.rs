@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
-use crate::lang::spec::{self, BoundPhase, BoundWorkload, Connection, Dataset, Scheme, Target};
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Connection, DEFAULT_DATA, Dataset, Scheme, Target};
 use crate::plan::ChosenPhases;
 use crate::storage::Location;
 
@@ -92,6 +92,13 @@ pub fn check_data_is_used(
     phases: Option<&ChosenPhases>,
     data: &Path,
 ) -> Result<(), Diagnostic> {
+    let has_default_root =
+        |dataset: &Dataset| matches!(dataset, Dataset::Existing(existing) if existing.default_root.is_some());
+    if data == Path::new(DEFAULT_DATA) && workload.all_datasets().any(|(_, _, dataset)| has_default_root(dataset)) {
+        let message = format!("`--data {DEFAULT_DATA}` is the default, so the run would read `default_data`");
+        let help = format!("to read a copy of the data in that folder, write `--data ./{DEFAULT_DATA}`");
+        return Err(Diagnostic::new(Code::Inapplicable, message).help(help));
+    }
     let locations = measured(workload, phases, data);
     // A copy of existing data gets its files from a scan of its source, even if no phase that runs reads the source.
     let mut sources =

@@ -2,11 +2,13 @@
 
 use super::record::Record;
 use super::usage::ConcurrentActivity;
+use crate::base::diagnostic::escape_controls;
 use crate::base::human;
 use crate::cluster::Comm;
 use crate::dataset::Eviction;
 use crate::engine::ThreadLayout;
-use crate::lang::spec::{Cache, Io, Verb};
+use crate::lang::expr::Value;
+use crate::lang::spec::{BoundWorkload, Cache, Io, Verb};
 use crate::result::{FULL_AU, HostResult, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, StoreResult, Together, Warning};
 use crate::storage::Method;
 use crate::storage::cache::Medium;
@@ -85,6 +87,16 @@ pub fn of_hosts(comm: &Comm) -> Option<Warning> {
     let message =
         format!("all hosts: the {hosts} hosts are processes on {machines}, and share memory, caches and links there");
     Some(Warning { code: "shared_machine".into(), message, phase: String::new(), job: None })
+}
+
+/// The `caveat` of the workload, or of each of its jobs.
+pub fn caveats(workload: &BoundWorkload) -> Vec<Warning> {
+    let caveat = |part: &BoundWorkload| {
+        let Some(Value::Text(text)) = &part.settings.setting("caveat").value else { return None };
+        let message = format!("workload `{}`: {}", part.name, escape_controls(text));
+        Some(Warning { code: "caveat".into(), message, phase: String::new(), job: None })
+    };
+    workload.parts().iter().filter_map(caveat).collect()
 }
 
 /// `cores` is the total over all machines.

@@ -82,7 +82,14 @@ pub(super) fn read_files(
             human::counted(found.len() as u64, "file"),
             root.display()
         );
-        let help = notes.first().map_or("the glob is relative to `--data`, or to the storage's `url`", String::as_str);
+        let usual_help = match &dataset.default_root {
+            Some(original) if dataset.root.is_none() => {
+                format!("`--data` must hold a copy of the files in {}, the `default_data`", original.display())
+            }
+            Some(_) => "the glob is relative to `--data`, or else to `default_data`".into(),
+            None => "the glob is relative to `--data`, or to the storage's `url`".into(),
+        };
+        let help = notes.first().unwrap_or(&usual_help);
         return Err(here(Diagnostic::new(Code::MissingData, message).on(root)).help(help));
     }
     if dataset.is_from_dlio {

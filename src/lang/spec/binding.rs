@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::path::Path;
 
 use super::words::{Cache, Io, Scheme, Verb, Word};
-use super::{Content, DlioFiles, IoMode, MAX_REQUEST, Phase, ReadAhead, Target, Workload};
+use super::{Content, DEFAULT_DATA, Dataset, DlioFiles, IoMode, MAX_REQUEST, Phase, ReadAhead, Target, Workload};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
 
@@ -54,6 +54,15 @@ impl<P: Into<Phase>> Workload<P> {
     /// bound is bound anew, from what its source asked for.
     pub fn bind(mut self, data: &Path) -> Result<BoundWorkload, Diagnostic> {
         let jobs = std::mem::take(&mut self.jobs).into_iter().map(|job| job.bind(data)).collect::<Result<_, _>>()?;
+        // The compiler binds to an empty path, before any location is known.
+        let is_data_given = !data.as_os_str().is_empty() && data != Path::new(DEFAULT_DATA);
+        for dataset in &mut self.datasets {
+            if let Dataset::Existing(existing) = dataset
+                && existing.default_root.is_some()
+            {
+                existing.root = if is_data_given { None } else { existing.default_root.clone() };
+            }
+        }
         let phase_trees = std::mem::take(&mut self.phase_trees)
             .into_iter()
             .map(|tree| tree.try_map(|phase| self.bind_phase(phase.into(), data)))

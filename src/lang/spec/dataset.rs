@@ -33,6 +33,8 @@ pub struct Existing {
     pub span: Span,
     /// The storage's location; `None` is the `--data` location.
     pub root: Option<PathBuf>,
+    /// The workload's `default_data`, if the dataset has no `url`. Binding makes it the `root` unless `--data` is given.
+    pub default_root: Option<PathBuf>,
     pub connection: Connection,
     pub format: Option<Format>,
     /// How many of the files are used.

@@ -103,6 +103,8 @@ pub const ALL: &[Field] = table! {
         "cluster": Type::Block(Kind::Cluster), Unset, "The hosts that the workload is meant for.";
         "seed": SEED, Count(0), "The random seed for shuffles, draws and times.";
         "rules": Type::Block(Kind::Rules), Unset, "The rules that give the workload its verdict.";
+        "default_data": Type::Text, Unset, "Where the `existing` datasets are if neither `--data` nor their storage's `url` gives a location. wlrun writes nothing there.";
+        "caveat": Type::Text, Unset, "A reason to doubt the workload. Every result repeats it as the warning `caveat`.";
         "jobs": Type::Blocks(Kind::Workload), Unset, "Workloads to run at the same time. A workload with `jobs` has no datasets, models or phases itself.";
     }
     Dataset {

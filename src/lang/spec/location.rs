@@ -9,6 +9,9 @@ use super::words::{Credentials, Scheme, Word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::units::Bytes;
 
+/// The location of the data if the user names none.
+pub const DEFAULT_DATA: &str = "wl-data";
+
 /// The parts of `scheme://authority/key`. The key has no `/` at either end.
 #[derive(Clone, Copy, Debug)]
 pub struct Url<'a> {

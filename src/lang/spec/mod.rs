@@ -37,7 +37,7 @@ pub(crate) use formats::with_formats;
 pub use formats::{Format, format_types};
 pub use group::{Group, TurnSchedule};
 pub use io_modes::{Ability, IoMode};
-pub use location::{Connection, Url, absolute, endpoint, location, may_hold_secret};
+pub use location::{Connection, DEFAULT_DATA, Url, absolute, endpoint, location, may_hold_secret};
 pub use model::{Checkpoint, Model, State, Transformer};
 pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, WriteSyncs};
 pub use phase_index::PhaseIndex;

@@ -94,6 +94,7 @@ pub fn run(
         }
     }
     result.warnings = finish::warnings(spec, &result.phases);
+    result.warnings.extend(super::warnings::caveats(spec));
     Ok(())
 }
 

@@ -87,6 +87,7 @@ fn existing(mut fields: Fields, copied: Option<usize>) -> Option<Existing> {
         glob: relative(&mut fields, "existing", "files")?,
         connection: connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
+        default_root: None,
         is_from_dlio: false,
         copy_of,
         options: ScanOptions { arrays, array_scope, header, skip_lines },

@@ -9,7 +9,7 @@ use crate::lang::spec::{Dataset, Decode, Kind, Node, Phase, Target, Verb, Worklo
 
 pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Vec<Workload>> {
     let mut fields = Fields { node, errors };
-    for name in ["ranks", "accelerator", "cluster", "seed", "rules"] {
+    for name in ["ranks", "accelerator", "cluster", "seed", "rules", "default_data", "caveat"] {
         if fields.is_set(name) {
             let job = node.jobs.first().map_or("JOB", |job| &job.name);
             let message = format!("`{name}` does not apply beside `jobs`");

@@ -58,7 +58,8 @@ pub fn workload(
     }
     let sources = copies::sources(&node);
     let lower_dataset = |node: &Node| dataset::lower(Fields { node, errors }, sources.get(node.name.as_str()).copied());
-    let datasets: Vec<_> = node.children_of(Kind::Dataset).map(lower_dataset).collect();
+    let mut datasets: Vec<_> = node.children_of(Kind::Dataset).map(lower_dataset).collect();
+    place::apply_default_data(&node, &mut datasets, errors);
     let models: Vec<_> =
         node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
     let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();

@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::units::Bytes;
 use crate::lang::expr::Value;
-use crate::lang::spec::{self, Connection, Kind, Node, Placement, Reach, Scheme, Tier};
+use crate::lang::spec::{self, Connection, Dataset, Kind, Node, Placement, Reach, Scheme, Tier};
 
 /// The page size. Direct I/O accepts multiples of it on any file system.
 const PAGE: u64 = 4096;
@@ -133,8 +133,25 @@ pub fn placement(dataset: &Node, errors: &mut Vec<Diagnostic>) -> Placement {
 }
 
 fn location(node: &Node, errors: &mut Vec<Diagnostic>) -> Option<Option<PathBuf>> {
-    let Value::Text(url) = node.setting("url").value.as_ref()? else { return Some(None) };
-    spec::location(Path::new(&**url)).map(Some).map_err(|error| errors.push(placed(error, node, "url", url))).ok()
+    location_in(node, "url", errors)
+}
+
+fn location_in(node: &Node, field: &str, errors: &mut Vec<Diagnostic>) -> Option<Option<PathBuf>> {
+    let Value::Text(url) = node.setting(field).value.as_ref()? else { return Some(None) };
+    spec::location(Path::new(&**url)).map(Some).map_err(|error| errors.push(placed(error, node, field, url))).ok()
+}
+
+/// Gives the workload's `default_data` to each existing dataset that names no location, and that wlrun only reads.
+pub fn apply_default_data(workload: &Node, datasets: &mut [Option<Dataset>], errors: &mut Vec<Diagnostic>) {
+    let default_root = location_in(workload, "default_data", errors).flatten();
+    for dataset in datasets {
+        if let Some(Dataset::Existing(existing)) = dataset
+            && existing.root.is_none()
+            && existing.copy_of.is_none()
+        {
+            existing.default_root.clone_from(&default_root);
+        }
+    }
 }
 
 /// Checks that no directory of a dataset or a model lies inside another, since wlrun owns each one entirely.
