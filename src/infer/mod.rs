@@ -1,4 +1,6 @@
 //! Finds a small workload that asks of storage what a recorded job asked.
 
+pub mod files;
 pub mod outline;
 pub mod pace;
+pub mod reads;

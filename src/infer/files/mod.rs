@@ -1,0 +1,127 @@
+//! Tells which of a recording's files are the job's data, and groups them into datasets.
+
+mod glob;
+mod grouping;
+mod names;
+
+pub use glob::{Glob, common_folder};
+pub use names::{is_held_out, masked};
+
+use crate::recording::{Action, FileId, Recording};
+
+/// A small model has no room for more datasets.
+const MAX_DATASETS: usize = 8;
+/// A group of files is left out if it has less than this share of the bytes, and also of the opens.
+const MIN_SHARE: f64 = 0.02;
+/// A group with fewer bytes and fewer opens than these is a job's configuration, even if the job reads nothing else.
+const MIN_BYTES: u64 = 64 << 10;
+const MIN_OPENS: u64 = 8;
+/// The kernel maps this much around a page fault.
+pub const FAULT_AROUND_BYTES: u64 = 64 << 10;
+
+/// What a file is to the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The file belongs to one of the datasets.
+    Data,
+    /// The job wrote the file, and may have read it back.
+    Output,
+    /// The job read the file, but it is too small a part of the I/O for a dataset. An index or a list of labels is such a file.
+    Minor,
+    /// The file is code or a part of the system, or the job neither read nor wrote it. Directories are ignored too.
+    Ignored,
+}
+
+/// The part that each file plays.
+#[derive(Clone, Debug, Default)]
+pub struct Classified {
+    /// The role of each file of the recording.
+    pub roles: Vec<Role>,
+    /// Whether each file of the recording has the role [`Role::Data`].
+    pub is_data: Vec<bool>,
+    /// The files of each dataset, in the order of their paths. The dataset with the most bytes read comes first.
+    pub datasets: Vec<Vec<FileId>>,
+}
+
+/// What the job did with one file.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    opens: u64,
+    bytes_read: u64,
+    bytes_mapped: u64,
+    is_written: bool,
+}
+
+pub fn classify(recording: &Recording) -> Classified {
+    let usages = usages(recording);
+    let role = |(file, usage): (&crate::recording::File, &Usage)| match usage {
+        _ if file.is_directory || names::is_system_or_code(&file.path) => Role::Ignored,
+        Usage { is_written: true, .. } => Role::Output,
+        Usage { bytes_read: 0, bytes_mapped: 0, .. } => Role::Ignored,
+        _ => Role::Minor,
+    };
+    let mut roles: Vec<Role> = recording.files.iter().zip(&usages).map(role).collect();
+    let read_files = (0..).zip(&roles).filter(|(_, role)| **role == Role::Minor).map(|(file, _)| file).collect();
+    let groups = grouping::groups(recording, names::without_indexes(recording, read_files));
+    let datasets = significant(groups, &usages);
+    for file in datasets.iter().flatten() {
+        roles[*file as usize] = Role::Data;
+    }
+    let is_data = roles.iter().map(|role| *role == Role::Data).collect();
+    Classified { roles, is_data, datasets }
+}
+
+fn usages(recording: &Recording) -> Vec<Usage> {
+    let mut usages = vec![Usage::default(); recording.files.len()];
+    let mut has_faults = false;
+    for event in &recording.events {
+        if let Action::Rename { from, to } = event.action {
+            usages[to as usize].is_written |= usages[from as usize].is_written;
+        }
+        let Some(file) = event.action.file() else { continue };
+        let usage = &mut usages[file as usize];
+        match event.action {
+            Action::Open { mode, .. } => {
+                usage.opens += 1;
+                // Databases open their files with `O_CREAT` even to read them.
+                usage.is_written |= mode.creates && (!mode.reads || recording.file(file).size.unwrap_or(0) == 0);
+            }
+            Action::Read(transfer) => usage.bytes_read = usage.bytes_read.saturating_add(transfer.bytes),
+            Action::Fault { .. } => {
+                has_faults = true;
+                usage.bytes_read = usage.bytes_read.saturating_add(FAULT_AROUND_BYTES);
+            }
+            Action::Map { length, .. } => usage.bytes_mapped = usage.bytes_mapped.max(length),
+            Action::Write(_) => usage.is_written = true,
+            _ => {}
+        }
+    }
+    for (usage, file) in usages.iter_mut().zip(&recording.files) {
+        if !has_faults {
+            usage.bytes_read = usage.bytes_read.max(usage.bytes_mapped);
+        } else if usage.bytes_mapped > 0 {
+            // One fault cannot bring in more than the file has.
+            let most = file.size.unwrap_or(usage.bytes_mapped).saturating_mul(usage.opens.max(1));
+            usage.bytes_read = usage.bytes_read.min(most);
+        }
+    }
+    usages
+}
+
+/// Keeps the groups that matter to the storage, by their bytes or by their opens.
+fn significant(groups: Vec<Vec<FileId>>, usages: &[Usage]) -> Vec<Vec<FileId>> {
+    let total = |files: &[FileId], count: fn(&Usage) -> u64| {
+        files.iter().map(|file| count(&usages[*file as usize]) as f64).sum::<f64>()
+    };
+    let weigh =
+        |files: Vec<FileId>| (total(&files, |usage| usage.bytes_read), total(&files, |usage| usage.opens), files);
+    let mut groups: Vec<_> = groups.into_iter().map(weigh).collect();
+    let all_bytes: f64 = groups.iter().map(|(bytes, ..)| bytes).sum();
+    let all_opens: f64 = groups.iter().map(|(_, opens, _)| opens).sum();
+    groups.retain(|(bytes, opens, _)| {
+        *bytes >= (MIN_SHARE * all_bytes).max(MIN_BYTES as f64)
+            || *opens >= (MIN_SHARE * all_opens).max(MIN_OPENS as f64)
+    });
+    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    groups.into_iter().take(MAX_DATASETS).map(|(.., files)| files).collect()
+}
