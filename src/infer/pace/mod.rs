@@ -1,8 +1,25 @@
 //! The training loop that a recording shows: who reads, who computes, and for how long.
 
+mod activity;
+mod compute;
+mod consumer;
+mod cpu;
+mod loader;
+mod own_reads;
+mod pipes;
+mod rhythm;
+mod search;
+mod silent;
+mod stats;
+mod supply;
+mod wakes;
+mod workers;
+
 use std::ops::Range;
 
-use super::outline::Known;
+use activity::Activity;
+
+use super::outline::{Evidence, Known};
 use crate::base::units::Nanos;
 use crate::recording::{Recording, ThreadId};
 
@@ -12,6 +29,7 @@ pub struct Pace {
     /// One loop for each rank. A pool in which each thread reads and then computes has one loop for each thread.
     pub loops: Vec<Loop>,
     /// How many workers read for each loop at the same time. It is 0 if the loop's thread reads for itself.
+    /// A job without steps has at least 1.
     pub workers: Known<u32>,
     /// How many batches the workers of a loop may be ahead of it.
     pub prefetch: Known<u32>,
@@ -53,7 +71,43 @@ pub struct Worker {
     pub batches: Vec<Range<Nanos>>,
 }
 
+/// One loop, with what it alone says about the job.
+struct Found {
+    training: Loop,
+    workers: Known<u32>,
+    prefetch: Known<u32>,
+    workers_make_batches: bool,
+    /// How sure the steps are.
+    evidence: Evidence,
+}
+
 /// Finds the loops that read the job's data. `is_data` has an entry for each file of the recording.
+///
+/// The result has no loops only if the job read no data.
 pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
-    todo!()
+    let activity = Activity::new(recording, is_data);
+    let mut found = search::loops(&activity);
+    found.sort_by_key(|found| (found.training.rank, found.training.consumer));
+
+    let workers = middle(found.iter().map(|found| found.workers)).unwrap_or(known(1, Evidence::Assumed));
+    let prefetch = middle(found.iter().map(|found| found.prefetch)).unwrap_or(known(2, Evidence::Assumed));
+    let workers_make_batches = 2 * found.iter().filter(|found| found.workers_make_batches).count() > found.len();
+    let evidence = found.iter().map(|found| found.evidence).max().unwrap_or(Evidence::Assumed);
+
+    let mut loops: Vec<Loop> = found.into_iter().map(|found| found.training).collect();
+    compute::remove_waits_for_other_ranks(&mut loops);
+    let compute = compute::typical(&loops).map(|time| known(time, evidence));
+    let loader_cpu = cpu::of_loaders(&activity, &loops);
+    Pace { loops, workers, prefetch, workers_make_batches, compute, loader_cpu }
+}
+
+fn known<T>(value: T, evidence: Evidence) -> Known<T> {
+    Known { value, evidence }
+}
+
+/// The median of the loops' values.
+fn middle(values: impl Iterator<Item = Known<u32>>) -> Option<Known<u32>> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by_key(|known| (known.value, known.evidence));
+    values.get(values.len() / 2).copied()
 }
