@@ -18,7 +18,7 @@ const MIN_ALTERNATING_OPENS: usize = 16;
 /// Deeper folders are not looked at.
 const MAX_DEPTH: usize = 32;
 
-pub fn groups(recording: &Recording, mut files: Vec<FileId>) -> Vec<Vec<FileId>> {
+pub fn groups(recording: &Recording, sizes: &[u64], mut files: Vec<FileId>) -> Vec<Vec<FileId>> {
     files.sort_by_key(|file| &recording.file(*file).path);
     let mut by_extension: BTreeMap<String, Vec<FileId>> = BTreeMap::new();
     for file in files {
@@ -30,7 +30,7 @@ pub fn groups(recording: &Recording, mut files: Vec<FileId>) -> Vec<Vec<FileId>>
             opens[file as usize].push((event.thread, position));
         }
     }
-    let splitter = Splitter { recording, opens };
+    let splitter = Splitter { recording, sizes, opens };
     let mut groups = Vec::new();
     by_extension.into_values().for_each(|files| splitter.split(files, 0, &mut groups));
     groups
@@ -38,6 +38,7 @@ pub fn groups(recording: &Recording, mut files: Vec<FileId>) -> Vec<Vec<FileId>>
 
 struct Splitter<'a> {
     recording: &'a Recording,
+    sizes: &'a [u64],
     /// The thread and the event's position, for each open of each file.
     opens: Vec<Vec<(ThreadId, usize)>>,
 }
@@ -79,7 +80,7 @@ impl Splitter<'_> {
 
     fn are_unrelated(&self, parts: &[Vec<FileId>], level: usize) -> bool {
         let mean_size = |part: &Vec<FileId>| {
-            part.iter().map(|file| self.recording.file(*file).size.unwrap_or(0) as f64).sum::<f64>() / part.len() as f64
+            part.iter().map(|file| self.sizes[*file as usize] as f64).sum::<f64>() / part.len() as f64
         };
         let smallest = parts.iter().map(mean_size).fold(f64::INFINITY, f64::min);
         let largest = parts.iter().map(mean_size).fold(0.0, f64::max);

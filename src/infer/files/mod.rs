@@ -5,9 +5,10 @@ mod grouping;
 mod names;
 
 pub use glob::{Glob, common_folder};
-pub use names::{is_held_out, masked};
+pub use grouping::MAX_KINDS;
+pub use names::{is_held_out, is_ignored, masked};
 
-use crate::recording::{Action, FileId, Recording};
+use crate::recording::{Action, File, FileId, Recording};
 
 /// A small model has no room for more datasets.
 const MAX_DATASETS: usize = 8;
@@ -24,7 +25,7 @@ pub const FAULT_AROUND_BYTES: u64 = 64 << 10;
 pub enum Role {
     /// The file belongs to one of the datasets.
     Data,
-    /// The job wrote the file, and may have read it back.
+    /// The job wrote the file and did not read it, or read it back as it would a checkpoint.
     Output,
     /// The job read the file, but it is too small a part of the I/O for a dataset. An index or a list of labels is such a file.
     Minor,
@@ -41,6 +42,8 @@ pub struct Classified {
     pub is_data: Vec<bool>,
     /// The files of each dataset, in the order of their paths. The dataset with the most bytes read comes first.
     pub datasets: Vec<Vec<FileId>>,
+    /// The length of each file, or else the end of the furthest access to it.
+    pub sizes: Vec<u64>,
 }
 
 /// What the job did with one file.
@@ -49,61 +52,77 @@ struct Usage {
     opens: u64,
     bytes_read: u64,
     bytes_mapped: u64,
+    size: u64,
     is_written: bool,
 }
 
-pub fn classify(recording: &Recording) -> Classified {
+/// `is_taken` marks the files whose reads are modelled elsewhere, such as checkpoints. It may be empty.
+pub fn classify(recording: &Recording, is_taken: &[bool]) -> Classified {
     let usages = usages(recording);
-    let role = |(file, usage): (&crate::recording::File, &Usage)| match usage {
-        _ if file.is_directory || names::is_system_or_code(&file.path) => Role::Ignored,
-        Usage { is_written: true, .. } => Role::Output,
+    let role = |(index, file): (usize, &File)| match usages[index] {
+        _ if file.is_directory || is_ignored(&file.path) => Role::Ignored,
+        _ if is_taken.get(index) == Some(&true) => Role::Output,
+        Usage { bytes_read: 0, bytes_mapped: 0, is_written: true, .. } => Role::Output,
         Usage { bytes_read: 0, bytes_mapped: 0, .. } => Role::Ignored,
         _ => Role::Minor,
     };
-    let mut roles: Vec<Role> = recording.files.iter().zip(&usages).map(role).collect();
+    let mut roles: Vec<Role> = recording.files.iter().enumerate().map(role).collect();
+    let sizes: Vec<u64> = usages.iter().map(|usage| usage.size).collect();
     let read_files = (0..).zip(&roles).filter(|(_, role)| **role == Role::Minor).map(|(file, _)| file).collect();
-    let groups = grouping::groups(recording, names::without_indexes(recording, read_files));
+    let groups = grouping::groups(recording, &sizes, names::without_indexes(recording, read_files));
     let datasets = significant(groups, &usages);
+    for (role, usage) in roles.iter_mut().zip(&usages) {
+        if *role == Role::Minor && usage.is_written {
+            *role = Role::Output;
+        }
+    }
     for file in datasets.iter().flatten() {
         roles[*file as usize] = Role::Data;
     }
     let is_data = roles.iter().map(|role| *role == Role::Data).collect();
-    Classified { roles, is_data, datasets }
+    Classified { roles, is_data, datasets, sizes }
 }
 
 fn usages(recording: &Recording) -> Vec<Usage> {
-    let mut usages = vec![Usage::default(); recording.files.len()];
+    let unused = |file: &File| Usage { size: file.size.unwrap_or(0), ..Usage::default() };
+    let mut usages: Vec<Usage> = recording.files.iter().map(unused).collect();
     let mut has_faults = false;
     for event in &recording.events {
         if let Action::Rename { from, to } = event.action {
             usages[to as usize].is_written |= usages[from as usize].is_written;
+            usages[to as usize].size = usages[from as usize].size.max(usages[to as usize].size);
         }
         let Some(file) = event.action.file() else { continue };
         let usage = &mut usages[file as usize];
+        let is_size_known = recording.file(file).size.is_some_and(|size| size > 0);
         match event.action {
-            Action::Open { mode, .. } => {
-                usage.opens += 1;
-                // Databases open their files with `O_CREAT` even to read them.
-                usage.is_written |= mode.creates && (!mode.reads || recording.file(file).size.unwrap_or(0) == 0);
+            Action::Open { .. } => usage.opens += 1,
+            Action::Read(transfer) => {
+                usage.bytes_read = usage.bytes_read.saturating_add(transfer.bytes);
+                if !is_size_known && transfer.bytes > 0 {
+                    usage.size = usage.size.max(transfer.offset.saturating_add(transfer.bytes));
+                }
             }
-            Action::Read(transfer) => usage.bytes_read = usage.bytes_read.saturating_add(transfer.bytes),
-            Action::Fault { .. } => {
+            Action::Write(transfer) => {
+                usage.is_written = true;
+                usage.size = usage.size.max(transfer.offset.saturating_add(transfer.bytes));
+            }
+            Action::Fault { offset, .. } => {
                 has_faults = true;
-                usage.bytes_read = usage.bytes_read.saturating_add(FAULT_AROUND_BYTES);
+                usage.size = usage.size.max(offset.saturating_add(1));
+                usage.bytes_read = usage.bytes_read.saturating_add(FAULT_AROUND_BYTES.min(usage.size));
             }
-            Action::Map { length, .. } => usage.bytes_mapped = usage.bytes_mapped.max(length),
-            Action::Write(_) => usage.is_written = true,
+            Action::Map { offset, length, .. } => {
+                usage.bytes_mapped = usage.bytes_mapped.max(length);
+                if !is_size_known {
+                    usage.size = usage.size.max(offset.saturating_add(length));
+                }
+            }
             _ => {}
         }
     }
-    for (usage, file) in usages.iter_mut().zip(&recording.files) {
-        if !has_faults {
-            usage.bytes_read = usage.bytes_read.max(usage.bytes_mapped);
-        } else if usage.bytes_mapped > 0 {
-            // One fault cannot bring in more than the file has.
-            let most = file.size.unwrap_or(usage.bytes_mapped).saturating_mul(usage.opens.max(1));
-            usage.bytes_read = usage.bytes_read.min(most);
-        }
+    if !has_faults {
+        usages.iter_mut().for_each(|usage| usage.bytes_read = usage.bytes_read.max(usage.bytes_mapped.min(usage.size)));
     }
     usages
 }

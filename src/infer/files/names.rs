@@ -64,7 +64,8 @@ const HELD_OUT_WORDS: &[&str] = &["val", "valid", "validation", "test", "testing
 /// A longer ending after a dot is a part of the name.
 const MAX_EXTENSION_LEN: usize = 12;
 
-pub fn is_system_or_code(path: &str) -> bool {
+/// Whether the file is code or a part of the system, and so neither data nor an output.
+pub fn is_ignored(path: &str) -> bool {
     // People copy datasets into folders of `/dev/shm`. The files right in it are shared memory.
     let is_device = match path.strip_prefix("/dev/shm/") {
         Some(name) => !name.contains('/'),
