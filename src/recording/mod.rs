@@ -26,6 +26,8 @@ pub const MAX_EVENTS: usize = 8_000_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
     pub tool: Tool,
+    #[serde(default)]
+    pub times: Times,
     pub files: Vec<File>,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -48,6 +50,18 @@ pub enum Tool {
     Dftracer,
     Strace,
     Fio,
+}
+
+/// What the events' times tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Times {
+    #[default]
+    Measured,
+    /// The starts are real, but all durations are zero, so the time in a call cannot be told from the time after it.
+    StartsOnly,
+    /// The trace has no usable times. The starts are a nanosecond apart and tell only the order, and all durations are zero.
+    OrderOnly,
 }
 
 /// A regular file or a directory. The same path on two hosts is one file.
