@@ -6,6 +6,7 @@ mod draft;
 pub mod fio;
 pub mod ior;
 pub mod results;
+pub mod traces;
 mod yaml;
 
 pub use differences::Differences;
