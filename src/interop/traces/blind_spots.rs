@@ -6,7 +6,7 @@ use super::replay::Gaps;
 use crate::recording::{Action, BlindSpot, Builder, FileId, Recording, Tool};
 
 /// A job reads its settings and labels too. Fewer bytes than this are no dataset.
-const MIN_DATA_BYTES: u64 = 1 << 20;
+pub const MIN_DATA_BYTES: u64 = 1 << 20;
 /// Fewer files than this, looked up but never opened, are no sign of a dataset.
 const MIN_UNREAD_FILES: usize = 8;
 
@@ -59,10 +59,10 @@ fn missing_workers(recording: &Recording, is_data: &[bool], gaps: &Gaps) -> Opti
         return None;
     }
     let mut bytes = 0u64;
-    let mut steps = 0u64;
+    let mut has_steps = false;
     let mut used: HashSet<FileId> = HashSet::new();
     let mut looked_up = HashSet::new();
-    let mut listed = HashSet::new();
+    let mut has_listed = false;
     for event in &recording.events {
         match event.action {
             action if action.file().is_some_and(|file| !is_data[file as usize]) => {}
@@ -76,17 +76,17 @@ fn missing_workers(recording: &Recording, is_data: &[bool], gaps: &Gaps) -> Opti
             }
             Action::Write(transfer) => _ = used.insert(transfer.file),
             Action::Lookup { file, exists: true } if !recording.file(file).is_directory => _ = looked_up.insert(file),
-            Action::List { directory } => _ = listed.insert(directory),
-            Action::Step => steps += 1,
+            Action::List { .. } => has_listed = true,
+            Action::Step => has_steps = true,
             _ => {}
         }
     }
     let unread = looked_up.difference(&used).count();
     let has_data = bytes >= MIN_DATA_BYTES || used.len() >= MIN_UNREAD_FILES;
     let is_python = recording.processes.iter().any(|process| process.program.starts_with("python"));
-    if steps > 0 && !has_data {
-        Some(format!("the job computed {steps} steps, but the trace has only {bytes} bytes of reads"))
-    } else if !is_python {
+    if has_steps && !has_data {
+        Some(format!("the job has steps, but the trace has only {bytes} bytes of reads"))
+    } else if !is_python && recording.tool != Tool::Dftracer {
         None
     } else if unread >= MIN_UNREAD_FILES && unread > 2 * used.len() {
         Some(format!("the job looked up {unread} files that no process of the trace reads"))
@@ -94,10 +94,10 @@ fn missing_workers(recording: &Recording, is_data: &[bool], gaps: &Gaps) -> Opti
         None
     } else if matches!(recording.tool, Tool::DarshanCounters | Tool::DarshanDxt) {
         Some(format!(
-            "the job ran Python, whose forked workers Darshan loses, and the log has only {bytes} bytes of reads"
+            "the job ran Python, whose workers write logs of their own or none, and only {bytes} bytes were read"
         ))
-    } else if recording.tool == Tool::Dftracer && !listed.is_empty() {
-        Some(format!("the job listed {} folders, but the trace has only {bytes} bytes of reads", listed.len()))
+    } else if recording.tool == Tool::Dftracer && has_listed {
+        Some(format!("the job listed a folder, but the trace has only {bytes} bytes of reads"))
     } else {
         None
     }

@@ -141,6 +141,8 @@ pub enum Kind {
     Exec {
         program: NameId,
     },
+    /// The process told the path of its program.
+    Program(NameId),
     Rank(u32),
     Step,
     /// The thread ended.
@@ -183,6 +185,11 @@ impl Names {
         self.texts.push(text.clone());
         self.ids.insert(text, id);
         id
+    }
+
+    /// Gives a name that stood in for another its real text.
+    pub fn rename(&mut self, id: NameId, text: &str) {
+        self.texts[id as usize] = text.into();
     }
 
     pub fn text(&self, id: NameId) -> &str {

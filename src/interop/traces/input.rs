@@ -54,10 +54,15 @@ pub fn for_each_line(
         }
         let text = String::from_utf8_lossy(&bytes);
         let line = trim(&text);
+        let is_ended = bytes.ends_with(b"\n");
+        // A number at the end of the file may have lost its last digits.
+        if !is_ended && line.ends_with(|char: char| char.is_ascii_digit()) {
+            return cut_off();
+        }
         if !line.is_empty()
             && let Err(why) = take(number, line)
         {
-            return if bytes.ends_with(b"\n") { Err(fail(&why)) } else { cut_off() };
+            return if is_ended { Err(fail(&why)) } else { cut_off() };
         }
     }
 }

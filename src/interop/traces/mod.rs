@@ -2,11 +2,15 @@
 
 mod blind_spots;
 mod calls;
+mod darshan;
 mod descriptors;
+mod dftracer;
 mod fio;
 mod input;
 mod replay;
 mod strace;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::fs;
@@ -23,7 +27,13 @@ struct Reader {
     read: fn(&[PathBuf]) -> Result<Recording, Diagnostic>,
 }
 
-static READERS: [Reader; 2] = [
+static READERS: [Reader; 4] = [
+    Reader { tool: "Darshan", is_start: darshan::is_start, read: darshan::read },
+    Reader {
+        tool: "DFTracer",
+        is_start: |head| dftracer::is_start(&String::from_utf8_lossy(head)),
+        read: dftracer::read,
+    },
     Reader { tool: "fio", is_start: |head| fio::is_start(&String::from_utf8_lossy(head)), read: fio::read },
     Reader { tool: "strace", is_start: |head| strace::is_start(&String::from_utf8_lossy(head)), read: strace::read },
 ];

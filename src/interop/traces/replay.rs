@@ -108,7 +108,7 @@ impl Replay<'_> {
         });
         if let Kind::Exec { program } = call.kind {
             task.process.parent = task.id.take().or(task.process.parent);
-            task.process.program = self.names.text(program).rsplit('/').next().unwrap_or_default().into();
+            task.process.program = self.program(program);
             task.process.start = call.start;
             task.mappings = Rc::default();
         }
@@ -279,6 +279,10 @@ impl Replay<'_> {
                     self.tasks.insert(child, Task { id: None, process, ..task.clone() });
                 }
             }
+            Kind::Program(path) => {
+                task.process.program = self.program(path);
+                self.builder.recording.processes[id as usize].program = task.process.program.clone();
+            }
             Kind::Rank(rank) => {
                 task.process.rank = Some(rank);
                 self.builder.recording.processes[id as usize].rank = Some(rank);
@@ -357,7 +361,7 @@ impl Replay<'_> {
                     Target::File(file) => self.has_renamed.contains(&file) && self.names.text(shown).starts_with('/'),
                     // A socket's name changes when it connects.
                     Target::Pipe(0) | Target::Network => {
-                        matches!(self.target(shown), Target::Pipe(0) | Target::Network)
+                        matches!(self.target(task, shown), Target::Pipe(0) | Target::Network)
                     }
                     _ => false,
                 };
@@ -366,12 +370,12 @@ impl Replay<'_> {
                 return Some(known);
             }
         }
-        let target = self.target(shown);
+        let target = self.target(task, shown);
         Some(task.table.open(on.number, Description::new(target, on.shown)))
     }
 
     /// Reads a name as `/proc/PID/fd` or `strace -yy` gives it.
-    fn target(&mut self, shown: NameId) -> Target {
+    fn target(&mut self, task: &Task, shown: NameId) -> Target {
         let text = self.names.text(shown);
         match text.split_once(":[").map_or("", |(kind, _)| kind) {
             _ if text.starts_with("/memfd:") => Target::SharedMemory,
@@ -379,9 +383,15 @@ impl Replay<'_> {
             "pipe" => self.pipe(Some(shown)),
             "socket" | "UNIX" | "UNIX-STREAM" | "UNIX-DGRAM" => Target::Pipe(0),
             "TCP" | "TCPv6" | "UDP" | "UDPv6" => Target::Network,
-            "" if !text.starts_with("anon_inode:") => Target::File(self.builder.file(&join("", text))),
+            "" if !text.starts_with("anon_inode:") => {
+                Target::File(self.builder.file(&join(task.directory.as_deref().unwrap_or(""), text)))
+            }
             _ => Target::Other,
         }
+    }
+
+    fn program(&self, path: NameId) -> String {
+        self.names.text(path).rsplit('/').next().unwrap_or_default().into()
     }
 
     fn pipe(&mut self, shown: Option<NameId>) -> Target {

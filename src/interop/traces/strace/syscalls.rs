@@ -1,7 +1,7 @@
 //! What each of Linux's system calls means to the model. Only names and numbers are kept, never the text of a buffer.
 
-use super::super::calls::{Descriptor, Kind, Name, NameId, Names, SeekTo, Status};
 use super::line::{Syscall, items, unescape, unsigned};
+use crate::interop::traces::calls::{Descriptor, Kind, Name, NameId, Names, SeekTo, Status};
 use crate::recording::{Advice, Channel, OpenMode};
 
 /// The variables in which launchers pass the rank. strace shows them with `-v`.
