@@ -14,7 +14,7 @@ fn number(value: u64) -> String {
 
 /// Writes a size distribution, with `unit` after each number. It is lognormal if a normal distribution would reach
 /// below zero.
-fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
+pub fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
     let [mean, stdev] = [mean.max(1.0), stdev].map(|value| value.round() as u64);
     match (stdev, if 3 * stdev > mean { "lognormal" } else { "normal" }) {
         _ if 100 * stdev < mean => format!("{}{unit}", number(mean)),
@@ -23,6 +23,15 @@ fn distribution(mean: f64, stdev: f64, unit: &str) -> String {
 }
 
 pub fn block(summary: &DataSummary) -> String {
+    let body: String = lines(summary).iter().map(|line| format!("  {line}\n")).collect();
+    let files = human::counted(summary.files, "file");
+    let bytes = human::bytes(summary.stored as f64);
+    let basis = if summary.read < summary.files { ", estimated from some of them" } else { "" };
+    format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
+}
+
+/// The lines of the block. Each is a field, a `column` block or a comment.
+pub fn lines(summary: &DataSummary) -> Vec<String> {
     let format = summary.format;
     let about = &summary.about;
     let filled = summary.files as f64 * summary.samples_per_file.count as f64 / summary.read as f64;
@@ -102,11 +111,7 @@ pub fn block(summary: &DataSummary) -> String {
         ),
     ];
     lines.extend(departures.iter().filter(|(applies, _)| *applies).map(|(_, departure)| format!("# {departure}")));
-    let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    let files = human::counted(summary.files, "file");
-    let bytes = human::bytes(summary.stored as f64);
-    let basis = if summary.read < summary.files { ", estimated from some of them" } else { "" };
-    format!("# A look-alike of {files} with {bytes}{basis}. It has none of their content.\ndataset data {{\n{body}}}\n")
+    lines
 }
 
 /// The nearest counts that give every block at least one of a file's `samples`, and every aggregator as many writers.
@@ -119,7 +124,7 @@ fn even_writers(original: Writers, samples: u64) -> Writers {
 }
 
 /// Columns with equal fields share a block.
-fn table_columns(columns: &[Column]) -> Vec<String> {
+pub fn table_columns(columns: &[Column]) -> Vec<String> {
     let mut kinds: Vec<(String, u64)> = Vec::new();
     for column in columns {
         // Page headers add a little to every column, which should not turn values into lists.

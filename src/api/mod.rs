@@ -27,6 +27,7 @@ pub mod text;
 
 pub use formatting::{Formatted, source_files};
 pub use hosts::Hosts;
+pub use infer::{InferOptions, import_recording, is_trace};
 pub use init::{Starter, init};
 pub use inspect::{InspectOptions, inspect};
 pub use listing::Listing;

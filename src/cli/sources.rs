@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use wlrun::{Compiler, Conversion, DetailedPlan, Error, Listing};
+use wlrun::{Compiler, Conversion, DetailedPlan, Error, InferOptions, Listing};
 
 use super::args::{ExplainArgs, ExportArgs, Format, ImportArgs, LintArgs, ListArgs, PlanArgs, Tool};
 use super::output::{self, Outcome};
@@ -74,6 +74,17 @@ pub fn import(args: &ImportArgs) -> Outcome {
         words => words.iter().map(|word| wlrun::text::shell_word(word)).collect::<Vec<_>>().join(" "),
     };
     let source = args.source.clone().unwrap_or_else(|| command.into());
+    if wlrun::is_trace(&source) {
+        if !args.sets.is_empty() || !args.overrides.is_empty() {
+            return Err(Error::usage("a trace takes no `--set`").help("give it to `exec`, or edit the workload"));
+        }
+        let options = InferOptions { synthetic: args.synthetic };
+        return print_conversion(args.format, &wlrun::import_recording(&source, &options, args.out.as_deref())?);
+    }
+    if args.synthetic || args.out.is_some() {
+        let message = format!("{} is no recording or trace", source.display());
+        return Err(Error::usage(message).help("only those take `--synthetic` and `--out`"));
+    }
     let compiler = args.overrides.iter().chain(&args.sets).fold(Compiler::new(), Compiler::set);
     let compiler = if args.approximate { compiler.approximate() } else { compiler };
     print_conversion(args.format, &compiler.import(source)?)

@@ -41,7 +41,7 @@ impl Compiler {
                     ior::import(&read, &ior::Surroundings { has_ranks, read: &read_script })
                 }
                 _ => Err(Diagnostic::new(Code::Usage, format!("{} is nothing that wlrun imports", source.display()))
-                    .help("give a DLIO config that ends in `.yaml`, a fio job file, a command line of IOR or mdtest, or a script of IOR's")),
+                    .help("give a DLIO config that ends in `.yaml`, a fio job file, a command line of IOR or mdtest, a script of IOR's, a recording, or traces of Darshan, DFTracer, strace or fio")),
             };
             self.compile_draft(&read.name, imported.map_err(Error::one)?)?
         };

@@ -3,4 +3,10 @@
 pub mod files;
 pub mod outline;
 pub mod pace;
+mod pipeline;
 pub mod reads;
+pub mod text;
+pub mod usage;
+mod writes;
+
+pub use pipeline::{Model, model};

@@ -1,9 +1,26 @@
-//! Turns a recording into the text of a workload.
+//! Turns a recording into the text of a workload, and checks that workload against the recording.
 
+mod fit;
+mod import;
+mod page;
+mod twin;
+
+pub use import::{import_recording, is_trace};
+
+use super::options::DEFAULT_DATA;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::compiler::Error;
+use crate::base::human;
+use crate::compiler::{Compiler, Error, Workload};
+use crate::infer::outline::{self, Block, Evidence};
+use crate::infer::text::{self, Density};
+use crate::infer::{self, Model};
 use crate::recording::Recording;
 use crate::result::Finding;
+use fit::Fit;
+
+const FILE_NAME: &str = "workload.wl";
+/// A workload that does not compile without this many of its fields is given up.
+const MAX_DROPPED_FIELDS: usize = 4;
 
 /// How to write the workload of a recording.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +39,71 @@ pub struct Inferred {
     pub findings: Vec<Finding>,
 }
 
-pub fn workload(_recording: &Recording, _options: &InferOptions) -> Result<Inferred, Error> {
-    Err(Diagnostic::new(Code::MissingData, "the job read and wrote nothing worth modelling").into())
+/// Infers the workload. It scans the job's data, if that is on this machine, and changes nothing there.
+pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferred, Error> {
+    let gaps = page::gaps(recording, options.synthetic);
+    let mut model = infer::model(recording, &infer::reads::formats::Absent).ok_or_else(|| nothing_to_model(&gaps))?;
+    let mut compiled = compile(&mut model)?;
+    if options.synthetic {
+        twin::replace_existing(&mut model, &compiled, recording);
+        compiled = compile(&mut model)?;
+    }
+    let (remarks, misfit) = match compiled.plan_in(DEFAULT_DATA) {
+        Ok(plan) => {
+            let fit = Fit::new(recording, &model, &plan);
+            (fit.remarks(), fit.misfit())
+        }
+        Err(error) => {
+            let reason = &error.findings()[0].message;
+            (
+                Vec::new(),
+                Some(format!("the workload could not be compared with the job, since its plan fails: {reason}")),
+            )
+        }
+    };
+    let caveats =
+        [(!gaps.is_empty()).then_some("its recording is partial"), misfit.as_ref().map(|_| "it fits the job badly")];
+    if caveats.iter().any(Option::is_some) {
+        let caveat = human::series(caveats.into_iter().flatten(), "and") + ", so its figures may not be the job's";
+        model.workload.set("caveat", outline::text(&caveat), Evidence::Measured, "");
+    }
+    let notes = page::Notes { gaps, misfit, remarks, doubts: model.doubts };
+    let text = page::text(&model.workload, &notes)?;
+    Compiler::new().compile_text(FILE_NAME, &text)?;
+    Ok(Inferred { text, findings: notes.findings() })
+}
+
+fn nothing_to_model(gaps: &[String]) -> Diagnostic {
+    let error = Diagnostic::new(Code::MissingData, "the recording shows no reads or writes that are worth modelling");
+    error.help(if gaps.is_empty() {
+        "code, settings, logs and files of a few kB are left out; check that the job reached its data".into()
+    } else {
+        format!("the recording is partial: {}", gaps.join("; "))
+    })
+}
+
+/// Compiles the workload. A job can combine what wlrun cannot, so a field that the compiler refuses is dropped, with a
+/// doubt that says so.
+fn compile(model: &mut Model) -> Result<Workload, Error> {
+    let mut errors = Vec::new();
+    while errors.len() <= MAX_DROPPED_FIELDS {
+        let source = text::source(&model.workload, Density::Tight);
+        let error = match Compiler::new().compile_text(FILE_NAME, &source) {
+            Ok(workload) => return Ok(workload),
+            Err(error) => error,
+        };
+        let line = error.findings()[0].line.and_then(|line| source.lines().nth(line - 1)).unwrap_or_default();
+        errors.push(error);
+        let Some(name) = drop_field(&mut model.workload, line) else { break };
+        model.doubts.push(format!("the job's `{name}` is left out, because wlrun cannot combine it with the rest"));
+    }
+    Err(errors.swap_remove(0).help("the language cannot describe what the recording shows"))
+}
+
+/// Removes the first field that `line` sets, and returns its name.
+fn drop_field(block: &mut Block, line: &str) -> Option<&'static str> {
+    match block.fields.iter().position(|field| line.starts_with(&format!("{}  #", field.statement()))) {
+        Some(position) => Some(block.fields.remove(position).name),
+        None => block.blocks.iter_mut().find_map(|inner| drop_field(inner, line)),
+    }
 }

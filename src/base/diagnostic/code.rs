@@ -99,6 +99,8 @@ codes! {
         ShuffleWindow = "shuffle_window",
         DemandAboveNetwork = "demand_above_network",
         Unused = "unused",
+        ModelFit = "model_fit",
+        PartialRecording = "partial_recording",
     }
     fault {
         MissingFile = "missing_file",

@@ -60,7 +60,7 @@ pub enum Command {
     /// Write a commented starter workload
     #[command(after_help = "Example: wlrun init /data/imagenet/train")]
     Init(InitArgs),
-    /// Print a DLIO config, a fio job file, or a test of IOR or mdtest as a .wl file
+    /// Print a DLIO config, a fio job file, a test of IOR or mdtest, or a trace of a job as a .wl file
     #[command(
         after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl\n         wlrun import -- mpirun -np 4 ior -b 16m -t 1m -F"
     )]
@@ -211,7 +211,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct ImportArgs {
-    /// A DLIO YAML file, a fio job file, an IOR script, or a command line of IOR or mdtest in quotes or in a file
+    /// A DLIO YAML file, a fio job file, an IOR script, a command line of IOR or mdtest in quotes or in a file, a recording, or traces of Darshan, DFTracer, strace or fio
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     pub source: Option<PathBuf>,
     /// For a DLIO file, Hydra's overrides, as in ++workload.reader.read_threads=8
@@ -223,6 +223,12 @@ pub struct ImportArgs {
     /// Print the nearest workload where the exact one cannot be, with the differences as comments at its top
     #[arg(long)]
     pub approximate: bool,
+    /// For a recording or traces, generate look-alikes of the job's data, and name nothing of the job
+    #[arg(long)]
+    pub synthetic: bool,
+    /// For a recording or traces, also store the recording and its workload in this new directory
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
     /// How to print the result [default: text]
     #[arg(long, value_enum)]
     pub format: Option<Format>,

@@ -42,6 +42,8 @@ pub enum Scope {
     AllFiles,
     /// Files that are named as a validation or test split are left out, and a model's weights count as mere bytes.
     TrainingSplit,
+    /// The files that the dataset's glob and its `files` choose.
+    Glob,
 }
 
 /// What the files have in common, and their totals.
@@ -138,7 +140,7 @@ impl Sums {
     }
 }
 
-/// `given` has the fields that the user gave, such as `format`. Its glob and its storage are not used.
+/// `given` has the fields that the user gave, such as `format`. Its storage is not used.
 pub fn inspect(
     location: &Location,
     scope: Scope,
@@ -162,7 +164,9 @@ pub fn inspect(
         |whole: &Location| Some((whole.ancestors().nth(1)?, globset::escape(whole.path.file_name()?.to_str()?)));
     let find =
         |root: &Location, glob: &str| discover(root, &Pattern::new(glob)?.for_format(given_format), tally, cancel);
-    let mut found = if is_folder { find(&whole, "**/*")? } else { Discovery::default() };
+    let wanted = if scope == Scope::Glob { &given.glob } else { "**/*" };
+    let mut found = if is_folder { find(&whole, wanted)? } else { Discovery::default() };
+    found.files.truncate(given.files.map_or(usize::MAX, |files| files as usize));
     remember_cold_lookup(&whole, found.cold_lookup);
     let mut root = whole.clone();
     let mut glob = None;
@@ -196,7 +200,10 @@ pub fn inspect(
     }
 
     let has_splits = kind.files.iter().any(|file| found.splits.iter().any(|split| split.has(file)));
-    if has_splits && let Some(training) = for_training(&root, &found.splits)? {
+    if has_splits
+        && scope != Scope::Glob
+        && let Some(training) = for_training(&root, &found.splits)?
+    {
         kind.keep_files(|file| training.splits.iter().any(|split| split.has(file)));
         glob = Some(training.glob);
         notes.push(training.note);
@@ -288,7 +295,7 @@ pub fn inspect(
         has_weights_names,
         pairs: match scope {
             Scope::TrainingSplit => roles::pairs([&kind].into_iter().chain(&others), split),
-            Scope::AllFiles => None,
+            Scope::AllFiles | Scope::Glob => None,
         },
     })
 }

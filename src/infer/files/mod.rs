@@ -6,7 +6,7 @@ mod names;
 
 pub use glob::{Glob, common_folder};
 pub use grouping::MAX_KINDS;
-pub use names::{is_held_out, is_ignored, masked};
+pub use names::{extension, is_held_out, is_ignored, masked};
 
 use crate::recording::{Action, File, FileId, Recording};
 

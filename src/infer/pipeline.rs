@@ -1,0 +1,92 @@
+//! Runs the steps of the inference in turn, and joins their blocks into one workload.
+
+use super::outline::{self, Block, Evidence};
+use super::reads::formats::Formats;
+use super::reads::{self, Dataset, Reads};
+use super::writes::{self, Outputs, Writes};
+use super::{files, pace};
+use crate::recording::{FileId, Recording};
+
+/// A scan of existing data passes over folders whose names start with `_`.
+const OUTPUT_FOLDER: &str = "_output";
+
+/// A job's workload, as blocks.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub workload: Block,
+    /// The recorded files that each `dataset` or `model` block stands for.
+    pub targets: Vec<Target>,
+    /// Sentences on what the model leaves out or only approximates. They hold no real names.
+    pub doubts: Vec<String>,
+    /// The bytes of the job's logs and temporary files.
+    pub left_out_bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The block's name.
+    pub name: String,
+    /// The files whose reads the block explains, and the files whose writes it explains.
+    pub files: [Vec<FileId>; 2],
+}
+
+/// Returns `None` if the job read and wrote nothing but code, settings and logs.
+pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
+    let mut outputs = Outputs::find(recording);
+    let mut is_taken = outputs.files(recording);
+    let caches = outputs.caches(recording, &files::classify(recording, &is_taken).is_data);
+    caches.iter().flat_map(|cache| &outputs.families[*cache].files).for_each(|file| is_taken[*file as usize] = false);
+    let mut classified = files::classify(recording, &is_taken);
+    let mut pace = pace::find(recording, &classified.is_data);
+    if pace.compute.is_some() {
+        caches.iter().for_each(|cache| outputs.families[*cache].reads.clear());
+    } else if !caches.is_empty() {
+        // A job without steps that reads what it wrote is a benchmark, and its model should read what it writes.
+        is_taken = outputs.files(recording);
+        classified = files::classify(recording, &is_taken);
+        pace = pace::find(recording, &classified.is_data);
+    }
+    let has_data = !classified.datasets.is_empty();
+    let reads = if has_data { reads::model(recording, &classified, &pace, formats) } else { Reads::default() };
+    let left_out_bytes = outputs.left_out_bytes;
+    let writes = writes::model(recording, outputs, &pace, &reads, &classified.is_data);
+    if reads.phases.is_empty() && writes.stores.is_empty() {
+        return None;
+    }
+
+    let of_data =
+        |Dataset { block, files }: &Dataset| Target { name: block.name.clone(), files: [files.clone(), Vec::new()] };
+    let of_output = |Dataset { block, files }: &Dataset| {
+        let read = files.iter().copied().filter(|file| is_taken[*file as usize]).collect();
+        Target { name: block.name.clone(), files: [read, files.clone()] }
+    };
+    let targets = reads.datasets.iter().map(of_data).chain(writes.stores.iter().map(of_output)).collect();
+    let doubts = reads.doubts.clone();
+    Some(Model { workload: workload(reads, writes), targets, doubts, left_out_bytes })
+}
+
+fn workload(mut reads: Reads, writes: Writes) -> Block {
+    let mut workload = Block::new("workload", "job");
+    workload.set("ranks", writes.ranks, Evidence::Measured, "");
+    if let Some(root) = &reads.root {
+        let root = if root.len() > 1 { root.trim_end_matches('/') } else { root };
+        workload.set("default_data", outline::text(root), Evidence::Measured, "`--data` can name a copy");
+    }
+    workload.blocks.extend(reads.datasets.into_iter().map(|dataset| dataset.block));
+    let enters_folders =
+        workload.blocks.iter().any(|block| block.get("existing").is_some_and(|glob| glob.contains("*/")));
+    for Dataset { mut block, .. } in writes.stores {
+        if enters_folders {
+            let path = outline::text(&format!("{OUTPUT_FOLDER}/{}", block.name));
+            block.set("path", path, Evidence::Assumed, "under `--data`, where no glob looks");
+        }
+        workload.blocks.push(block);
+    }
+    if let Some(main) = reads.main_phase {
+        reads.phases[main].blocks.extend(writes.nested);
+    }
+    workload.blocks.extend(writes.before.into_iter().map(|(_, phase)| phase));
+    workload.blocks.extend(reads.phases);
+    workload.blocks.extend(writes.after.into_iter().map(|(_, phase)| phase));
+    workload
+}

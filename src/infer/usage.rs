@@ -1,0 +1,65 @@
+//! Counts what a job asked of its files, so that a model can be set beside it.
+
+use std::ops::AddAssign;
+
+use super::files::{FAULT_AROUND_BYTES, is_ignored};
+use crate::recording::{Action, Recording};
+
+/// What was asked of some files in one direction: reading or writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub bytes: f64,
+    pub opens: f64,
+    /// A read that finds only the end of a file is not counted.
+    pub requests: f64,
+    /// A rough figure for the bytes that were used through mappings, which no call shows.
+    pub mapped_bytes: f64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.opens += other.opens;
+        self.requests += other.requests;
+        self.mapped_bytes += other.mapped_bytes;
+    }
+}
+
+/// The reading and the writing of each file. Both are zero for code and for the system's files.
+pub fn by_file(recording: &Recording) -> Vec<[Usage; 2]> {
+    let mut usages = vec![[Usage::default(); 2]; recording.files.len()];
+    let mut faults = vec![0u64; recording.files.len()];
+    for event in &recording.events {
+        let Some(file) = event.action.file() else { continue };
+        let [read, written] = &mut usages[file as usize];
+        match event.action {
+            Action::Open { mode, .. } if mode.writes => written.opens += 1.0,
+            Action::Open { .. } => read.opens += 1.0,
+            Action::Read(transfer) | Action::Write(transfer) if transfer.bytes > 0 => {
+                let usage = if matches!(event.action, Action::Read(_)) { read } else { written };
+                usage.bytes += transfer.bytes as f64;
+                usage.requests += f64::from(transfer.requests);
+            }
+            Action::Map { length, is_writable, .. } => {
+                let usage = if is_writable && recording.file(file).size == Some(0) { written } else { read };
+                usage.mapped_bytes = usage.mapped_bytes.max(length as f64);
+            }
+            Action::Fault { .. } => faults[file as usize] += 1,
+            _ => {}
+        }
+    }
+    let has_faults = faults.iter().any(|count| *count > 0);
+    for ((file, [read, written]), faults) in recording.files.iter().zip(&mut usages).zip(faults) {
+        if has_faults {
+            read.mapped_bytes = read.mapped_bytes.min(faults as f64 * FAULT_AROUND_BYTES as f64);
+        }
+        // A database opens its files for writing even if it only reads them.
+        if written.bytes + written.mapped_bytes == 0.0 {
+            read.opens += std::mem::take(&mut written.opens);
+        }
+        if file.is_directory || is_ignored(&file.path) {
+            [*read, *written] = [Usage::default(); 2];
+        }
+    }
+    usages
+}
