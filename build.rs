@@ -1,5 +1,25 @@
-//! `workloads/` is built into the binary, and Cargo cannot see that by itself.
+//! Compiles the library that `wlrun record` preloads, and tells Cargo which other files are built into the binary.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=workloads");
+    for path in ["workloads", "src/capture/preload", "src/capture/layout.rs"] {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));
+    let library = PathBuf::from(variable("OUT_DIR")).join("preload.so");
+    let target = variable("TARGET");
+    if !["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
+        std::fs::write(library, []).expect("the build folder is writable");
+        return;
+    }
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.args(["src/capture/preload/lib.rs", "--crate-name=wlrun_preload", "--crate-type=cdylib", "--edition=2024"]);
+    // A thread that is cancelled inside `read` unwinds through the wrapper, which therefore needs unwind tables.
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Cforce-unwind-tables", "-Clto", "-Cstrip=symbols", "--target", &target]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let status = rustc.arg("-o").arg(library).status().expect("rustc starts");
+    assert!(status.success(), "the preloaded library does not compile");
 }

@@ -33,6 +33,7 @@
 mod analysis;
 mod api;
 mod base;
+mod capture;
 mod cluster;
 mod compiler;
 mod dataset;

@@ -7,13 +7,11 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use super::Session;
 use super::faults::FaultLog;
+use super::session::Session;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::recording::{Ending, MAX_EVENTS};
 
-/// The most that the logs of one host may take on disk.
-const MAX_LOG_BYTES: u64 = 512 << 20;
 /// How often the recorder looks whether the job has ended.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -28,8 +26,9 @@ pub struct Job {
 impl Job {
     /// `rank` tells this recorder from the others that write to `logs`.
     pub fn start(program: &OsString, arguments: &[OsString], logs: &Path, rank: u32) -> Result<Self, Diagnostic> {
-        let session = Session::start(logs, MAX_LOG_BYTES)?;
-        let faults = FaultLog::start(logs, rank).map_err(|error| Diagnostic::io("record in", logs, &error))?;
+        let failed = |error| Diagnostic::io("record in", logs, &error);
+        let session = Session::start(logs, rank).map_err(failed)?;
+        let faults = FaultLog::start(logs, rank).map_err(failed)?;
         let process = Command::new(program).args(arguments).envs(session.environment()).spawn().map_err(|error| {
             Diagnostic::new(Code::Usage, format!("cannot run `{}`: {error}", program.display()))
                 .help("give the job as a program and its arguments, as in `wlrun record -- python train.py`")
@@ -40,7 +39,7 @@ impl Job {
     /// Records until the job ends, `duration` has passed or the logs are full. The job may then still be running.
     pub fn watch(&mut self, duration: Option<Duration>) -> io::Result<Ending> {
         let ending = self.wait_for_ending(duration);
-        self.session.stop(*ending.as_ref().unwrap_or(&Ending::Full));
+        self.session.stop();
         self.faults = None;
         ending
     }
@@ -52,8 +51,8 @@ impl Job {
             if faults.update(if status.is_some() { Duration::ZERO } else { TICK }).is_err() || faults.faults > MAX_EVENTS {
                 break;
             }
-            if let Some(ending) = self.session.stopped() {
-                return Ok(ending);
+            if self.session.is_full() {
+                break;
             }
             match status {
                 Some(status) if status.success() => return Ok(Ending::JobEnded),

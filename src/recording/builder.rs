@@ -28,6 +28,11 @@ impl Builder {
         file
     }
 
+    /// Makes `path` a second name of `file`.
+    pub fn alias(&mut self, path: &str, file: FileId) {
+        self.files.insert(path.into(), file);
+    }
+
     /// Adds a process. Its `end` grows to cover its events.
     pub fn add_process(&mut self, process: Process) -> ProcessId {
         self.recording.processes.push(process);

@@ -90,7 +90,7 @@ fn recorders<T: serde::de::DeserializeOwned>(logs: &Path, extension: &str) -> io
 /// Joins the logs of all processes and recorders.
 pub fn assemble(logs: &Path) -> Result<Recording, Diagnostic> {
     let failed = |error| Diagnostic::unreadable(logs, &error);
-    let Collected { mut builder, hosts } = capture::collect(logs)?;
+    let Collected { mut builder, hosts } = capture::collect(logs).map_err(failed)?;
     faults::add_faults(logs, &hosts, &mut builder).map_err(failed)?;
 
     let started: Vec<usize> = recorders(logs, STARTED).map_err(failed)?;

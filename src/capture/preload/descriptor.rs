@@ -1,0 +1,105 @@
+//! Finds out what a descriptor is.
+//!
+//! The library asks the kernel at each call. A table of descriptors would go wrong whenever the job closed, duplicated or
+//! inherited one in a way that no wrapper sees.
+
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::layout::{Record, kind};
+use crate::text::Text;
+use crate::{log, system};
+
+/// For each descriptor, modulo the length, the key of the file that was last named in the log. The lowest bit is set if the
+/// file is virtual.
+static NAMED: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Directory,
+    Pipe,
+    Socket,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Status {
+    pub kind: Kind,
+    /// The key is even.
+    pub key: u64,
+    pub size: u64,
+}
+
+/// It takes what the kernel has cached, and never asks a server.
+pub fn status(descriptor: c_int) -> Status {
+    const EMPTY_PATH_AND_DONT_SYNC: usize = 0x1000 | 0x4000;
+    const TYPE_AND_INODE: usize = 0x1 | 0x100;
+    let mut words = [0_u64; 32];
+    let arguments =
+        [descriptor as usize, c"".as_ptr() as usize, EMPTY_PATH_AND_DONT_SYNC, TYPE_AND_INODE, words.as_mut_ptr() as usize];
+    // SAFETY: `words` has the 256 bytes of `struct statx`.
+    unsafe { system::call(system::STATX, arguments) };
+    let [mode, inode, size, device] = [words[3] >> 32, words[4], words[5], words[17]];
+    let kind = match mode & 0o170_000 {
+        0o100_000 => Kind::File,
+        0o040_000 => Kind::Directory,
+        0o010_000 => Kind::Pipe,
+        0o140_000 => Kind::Socket,
+        _ => Kind::Other,
+    };
+    Status { kind, key: (inode ^ device.wrapping_mul(0x9e37_79b9_7f4a_7c15)) << 1, size }
+}
+
+fn slot(descriptor: c_int) -> &'static AtomicU64 {
+    &NAMED[descriptor as usize % NAMED.len()]
+}
+
+/// Notes that the log has, or needs no, name for the file. Returns whether the file is on storage.
+pub fn set_named(descriptor: c_int, status: Status, path: &Text) -> bool {
+    slot(descriptor).store(status.key | u64::from(path.is_virtual()), Relaxed);
+    !path.is_virtual()
+}
+
+/// Whether the descriptor is a file on storage. If the library did not see it opened, it logs the file's name.
+#[inline]
+pub fn is_stored(descriptor: c_int, status: Status, time: u64) -> bool {
+    let named = slot(descriptor).load(Relaxed);
+    status.kind == Kind::File && if named & !1 == status.key { named & 1 == 0 } else { name(descriptor, status, time) }
+}
+
+#[cold]
+#[inline(never)]
+fn name(descriptor: c_int, status: Status, time: u64) -> bool {
+    let mut path = Text::new();
+    path.push_path_of(descriptor);
+    let is_stored = set_named(descriptor, status, &path);
+    if is_stored {
+        log::event(kind::NAME, time, Record { key: status.key, bytes: status.size, ..Record::default() }, path.get());
+    }
+    is_stored
+}
+
+/// The key of a file on storage.
+pub fn stored_key(descriptor: c_int, time: u64) -> Option<u64> {
+    let status = status(descriptor);
+    is_stored(descriptor, status, time).then_some(status.key)
+}
+
+pub fn position(descriptor: c_int) -> u64 {
+    const SEEK_CUR: usize = 1;
+    // SAFETY: the call takes only numbers.
+    unsafe { system::call(system::LSEEK, [descriptor as usize, 0, SEEK_CUR]) }.unwrap_or(0) as u64
+}
+
+pub fn is_local_socket(descriptor: c_int) -> bool {
+    const SOL_SOCKET: usize = 1;
+    const SO_DOMAIN: usize = 39;
+    const AF_UNIX: u32 = 1;
+    let mut domain = 0_u32;
+    let mut length = 4_u32;
+    let arguments = [descriptor as usize, SOL_SOCKET, SO_DOMAIN, &raw mut domain as usize, &raw mut length as usize];
+    // SAFETY: the kernel writes 4 bytes to each of the two numbers.
+    unsafe { system::call(system::GETSOCKOPT, arguments) };
+    domain == AF_UNIX
+}
