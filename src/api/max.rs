@@ -124,6 +124,7 @@ impl MaxSearch<'_> {
             reason: None,
             trials: Vec::new(),
             errors: Vec::new(),
+            warnings: crate::run::warnings::caveats(spec),
             result: None,
         };
         match self.narrow_down(&mut search) {

@@ -83,7 +83,11 @@ fn workload(mut reads: Reads, writes: Writes) -> Block {
         workload.blocks.push(block);
     }
     if let Some(main) = reads.main_phase {
-        reads.phases[main].blocks.extend(writes.nested);
+        let phase = &mut reads.phases[main];
+        if phase.get("compute").is_some() && phase.get("min_au").is_none() {
+            phase.set("min_au", "90%", Evidence::Assumed, "the floor that `exec` checks and `max` holds");
+        }
+        phase.blocks.extend(writes.nested);
     }
     workload.blocks.extend(writes.before.into_iter().map(|(_, phase)| phase));
     workload.blocks.extend(reads.phases);

@@ -64,6 +64,8 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
             page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"))
         });
         result.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
+    } else {
+        search.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
     }
     for (index, path) in saved_to.iter().enumerate() {
         page.row(if index == 0 { "saved to" } else { "" }, path);

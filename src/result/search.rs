@@ -21,6 +21,9 @@ pub struct Search {
     pub(crate) trials: Vec<Trial>,
     /// What ended the search early, or kept it from being saved.
     pub errors: Vec<Finding>,
+    /// The workload's `caveat`, which applies to every trial.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<super::Warning>,
     /// The result of the run that confirmed `ranks`.
     pub(crate) result: Option<RunResult>,
 }

@@ -95,19 +95,20 @@ impl Directory {
         Ok(unless_missing(found)?.unwrap_or(Node::Missing))
     }
 
-    /// Opens a file, after checking that it is a regular file.
+    /// Opens a file, after checking that it is a regular file. This is wlrun's own bookkeeping, which no tracer sees.
     pub fn open_file(&self, name: &str, flags: OFlags) -> io::Result<File> {
         if !flags.contains(OFlags::EXCL) {
             self.node(name)?.expect_file(flags.intersects(OFlags::WRONLY | OFlags::RDWR))?;
         }
-        self.open_timed(name, flags | self.guard_flags())
+        let folder = self.descriptor()?;
+        let flags = flags | self.guard_flags() | OFlags::CLOEXEC;
+        let open = || rustix::fs::openat(folder, name, flags, Mode::from(FILE_MODE));
+        self.unless_changed(name, rustix::io::retry_on_intr(open).map(File::from).map_err(Into::into))
     }
 
     /// Opens a file with one call, as a real job does.
     pub(super) fn open_timed(&self, name: &str, flags: OFlags) -> io::Result<File> {
-        let folder = self.descriptor()?;
-        let open = || rustix::fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from(FILE_MODE));
-        self.unless_changed(name, rustix::io::retry_on_intr(open).map(File::from).map_err(Into::into))
+        self.unless_changed(name, super::calls::open_at(self.descriptor()?, name, flags | OFlags::CLOEXEC, FILE_MODE))
     }
 
     /// Passes on the outcome of an open, unless the file has changed since it was scanned.

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
+pub use super::calls::close;
 use super::layer::Layer;
 use super::remote::PartSizing;
 use super::{Directory, FirstOpens, Source};
@@ -94,14 +94,6 @@ impl Access {
 
 pub(super) fn len_if(wanted: bool, file: &File) -> io::Result<u64> {
     if wanted { Ok(file.metadata()?.len()) } else { Ok(0) }
-}
-
-/// Network file systems report failed writes on close, which dropping the file would hide.
-#[allow(unsafe_code)]
-pub fn close(file: File) -> io::Result<u64> {
-    // SAFETY: the file gives up its descriptor, so nothing else closes or uses it.
-    unsafe { rustix::io::try_close(file.into_raw_fd()) }?;
-    Ok(0)
 }
 
 pub(super) fn not_open() -> io::Error {

@@ -5,7 +5,8 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::file::{Access, close};
+use super::calls::{close, write_at};
+use super::file::Access;
 use super::layer::LayerFile;
 use super::remote::{Upload, wait_for};
 use super::source::Source;
@@ -51,7 +52,7 @@ impl Handle {
     pub fn transfer(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
         match self {
             Self::Read(source) => source.read(offset, bytes),
-            Self::Write(file) => Ok(rustix::io::pwrite(file, bytes, offset)?),
+            Self::Write(file) => write_at(file, bytes, offset),
             Self::Upload(upload) => wait_for(upload.write(offset, Bytes::copy_from_slice(bytes))).map(|()| bytes.len()),
             Self::Layered(file) => file.transfer(offset, bytes, is_data),
         }

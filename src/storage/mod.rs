@@ -3,6 +3,7 @@
 mod buffer;
 mod bus_error;
 pub mod cache;
+mod calls;
 mod copy;
 mod cuda;
 mod directory;

@@ -5,8 +5,8 @@ use std::io;
 
 use rustix::fs::OFlags;
 
-use super::Directory;
 use super::remote::{Reader, wait_for};
+use super::{Directory, calls};
 
 pub enum Source {
     File(File),
@@ -40,8 +40,7 @@ impl Source {
     /// Reads once, and may return fewer bytes than are available.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         match self {
-            // This skips libc, whose bookkeeping for thread cancellation shows in small cached reads.
-            Self::File(file) => Ok(rustix::io::pread(file, out, offset)?),
+            Self::File(file) => calls::read_at(file, out, offset),
             Self::Object(reader) => wait_for(reader.read_into(offset, out)),
         }
     }

@@ -12,6 +12,7 @@ mod interop;
 mod language;
 mod manual;
 mod plan;
+mod recording;
 mod released;
 mod rules;
 mod run;
