@@ -18,8 +18,8 @@ pub struct Model {
     pub targets: Vec<Target>,
     /// Sentences on what the model leaves out or only approximates. They hold no real names.
     pub doubts: Vec<String>,
-    /// The bytes of the job's logs and temporary files.
-    pub left_out_bytes: u64,
+    /// Whether each file is sizeable output. Any other file that the job wrote is left out on purpose.
+    pub is_output: Vec<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +33,8 @@ pub struct Target {
 /// Returns `None` if the job read and wrote nothing but code, settings and logs.
 pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
     let mut outputs = Outputs::find(recording);
-    let mut is_taken = outputs.files(recording);
+    let is_output = outputs.files(recording);
+    let mut is_taken = is_output.clone();
     let caches = outputs.caches(recording, &files::classify(recording, &is_taken).is_data);
     caches.iter().flat_map(|cache| &outputs.families[*cache].files).for_each(|file| is_taken[*file as usize] = false);
     let mut classified = files::classify(recording, &is_taken);
@@ -42,13 +43,12 @@ pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
         caches.iter().for_each(|cache| outputs.families[*cache].reads.clear());
     } else if !caches.is_empty() {
         // A job without steps that reads what it wrote is a benchmark, and its model should read what it writes.
-        is_taken = outputs.files(recording);
+        is_taken.clone_from(&is_output);
         classified = files::classify(recording, &is_taken);
         pace = pace::find(recording, &classified.is_data);
     }
     let has_data = !classified.datasets.is_empty();
     let reads = if has_data { reads::model(recording, &classified, &pace, formats) } else { Reads::default() };
-    let left_out_bytes = outputs.left_out_bytes;
     let writes = writes::model(recording, outputs, &pace, &reads, &classified.is_data);
     if reads.phases.is_empty() && writes.stores.is_empty() {
         return None;
@@ -62,7 +62,7 @@ pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
     };
     let targets = reads.datasets.iter().map(of_data).chain(writes.stores.iter().map(of_output)).collect();
     let doubts = reads.doubts.clone();
-    Some(Model { workload: workload(reads, writes), targets, doubts, left_out_bytes })
+    Some(Model { workload: workload(reads, writes), targets, doubts, is_output })
 }
 
 fn workload(mut reads: Reads, writes: Writes) -> Block {

@@ -66,7 +66,7 @@ fn planned(phase: &PhasePlan) -> Usage {
 
 impl Fit {
     pub fn new(recording: &Recording, model: &Model, plan: &Plan) -> Self {
-        let mut fit = Self { left_out_bytes: model.left_out_bytes as f64, ..Self::default() };
+        let mut fit = Self::default();
         let mut unexplained = usage::by_file(recording);
         let verbs = [[Operation::Read, Operation::Load], [Operation::Write, Operation::Save]];
         for target in &model.targets {
@@ -82,18 +82,13 @@ impl Fit {
                 fit.add(direction, job, modelled);
             }
         }
-        let mut unexplained_writes = 0.0;
-        for [read, written] in unexplained {
-            unexplained_writes += written.bytes;
-            // The opens of a log are left out with it.
-            if written.bytes == 0.0 {
-                fit.job.add(0, read);
-                fit.all_bytes += read.bytes.max(read.mapped_bytes);
+        for (usages, is_output) in unexplained.into_iter().zip(&model.is_output) {
+            if usages[1].bytes + usages[1].mapped_bytes > 0.0 && !is_output {
+                fit.left_out_bytes += usages[1].bytes;
+            } else {
+                (0..).zip(usages).for_each(|(direction, usage)| fit.add(direction, usage, Usage::default()));
             }
         }
-        let unexplained_writes = (unexplained_writes - fit.left_out_bytes).max(0.0);
-        fit.job.bytes[1] += unexplained_writes;
-        fit.all_bytes += unexplained_writes;
         fit
     }
 

@@ -40,12 +40,10 @@ pub struct Family<'a> {
     pub others: Vec<&'a Event>,
 }
 
-/// What a job wrote.
+/// What a job wrote, apart from logs, temporary files and small files.
 #[derive(Debug, Default)]
 pub struct Outputs<'a> {
     pub families: Vec<Family<'a>>,
-    /// The bytes that went to logs, temporary files and small files.
-    pub left_out_bytes: u64,
 }
 
 pub fn bytes(accesses: &[Access]) -> u64 {
@@ -193,9 +191,6 @@ impl<'a> Outputs<'a> {
         }
         families.retain(|family| !family.files.is_empty());
 
-        let total =
-            |families: &[Family]| families.iter().fold(0u64, |sum, each| sum.saturating_add(bytes(&each.writes)));
-        let all_written = total(&families);
         families.retain(|family| {
             let written = bytes(&family.writes);
             let share = (written as f64 + bytes(&family.reads) as f64) / all_bytes;
@@ -203,7 +198,7 @@ impl<'a> Outputs<'a> {
             is_sizeable && (share >= MIN_MAIN_SHARE || !(family.is_log(recording) || family.is_temporary()))
         });
         families.iter_mut().for_each(Family::drop_companions);
-        Self { left_out_bytes: all_written.saturating_sub(total(&families)), families }
+        Self { families }
     }
 
     /// Whether each file of the recording belongs to a family.

@@ -96,6 +96,7 @@ fn a_job_that_no_compact_model_fits_says_so() {
     job.finish(&sandbox);
     let (text, _) = imported(&sandbox, "");
     assert!(text.starts_with("# POOR FIT: no compact model fits this job: the nearest explains only 50% of the bytes"));
+    assert!(text.contains("job:   0 B read, 6.29 MB written, 6 opens, 96 requests"));
     assert!(field(&text, "caveat").is_some());
     let findings = &sandbox.json("import traces")["findings"];
     assert_eq!([&findings[0]["code"], &findings[0]["severity"]], ["model_fit", "warning"]);
