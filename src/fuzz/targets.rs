@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{File, Target};
 use crate::analysis::compare;
+use crate::api::{InferOptions, import_recording, is_trace};
 use crate::base::diagnostic::Source;
 use crate::compiler::{Compiler, Error, Workload};
 use crate::format::{self, Corruption, Decoded, Entry, Files, Object, Part, Progress, ReadAt, Rows, Store};
@@ -98,10 +99,27 @@ fn compile(path: &Path) -> String {
 fn configs() -> Vec<File> {
     [("a.fio", FIO), ("ior.sh", IOR), ("a.ior", IOR_SCRIPT), ("mdtest.sh", MDTEST), ("m_h100.yaml", YAML)]
         .map(|(name, text)| (name.into(), text.into()))
-        .into()
+        .into_iter()
+        .chain(traces())
+        .collect()
+}
+
+/// A trace of each kind. None is compressed, since a checksum would stop most damage before the parser.
+fn traces() -> Vec<File> {
+    let unpack = |(name, bytes): File| {
+        let mut plain = Vec::new();
+        let is_gzipped = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).is_ok();
+        (format!("traces/{name}"), if is_gzipped { plain } else { bytes })
+    };
+    let samples =
+        ["full.strace.gz", "stderr.strace.gz", "-app.pfw.gz", ".iolog"].map(|end| in_repository("tests/traces", end));
+    [samples.concat(), in_repository("tests/fuzz/data", ".darshan")].concat().into_iter().map(unpack).collect()
 }
 
 fn import(path: &Path) -> String {
+    if is_trace(path) {
+        return import_recording(path, &InferOptions::default(), None).map_or_else(render_error, |_| String::new());
+    }
     planned(Compiler::new().approximate().import_file(path).map(|(workload, _)| workload))
 }
 

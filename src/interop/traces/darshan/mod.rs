@@ -2,31 +2,29 @@
 //!
 //! A file's requests come from DXT if DXT has all of its bytes, and else from its counters.
 
+mod dxt;
 mod log;
 mod records;
 mod spread;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use dxt::{Untraced, for_each_traced};
 pub use log::is_start;
 use log::{Job, Log};
-use records::{Counters, Segment, Traced};
-use spread::{Sink, Spread, open_mode, share};
+use records::Counters;
+use spread::{Sink, Spread};
 
 use super::blind_spots;
 use super::replay::{Gaps, join};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Nanos;
-use crate::recording::{
-    Action, BlindSpot, Builder, Ending, Event, FileId, MAX_EVENTS, Process, ProcessId, Recording, Tool, Transfer,
-};
+use crate::recording::{Action, BlindSpot, Builder, Event, FileId, MAX_EVENTS, Process, ProcessId, Recording, Tool};
 
 /// Counters can stand for billions of scattered requests. Beyond this many, the runs are made longer.
 const MAX_RUNS: u64 = 2_000_000;
-/// The most records, or segments, that are read of a module.
-const MAX_RECORDS: usize = 2 * MAX_EVENTS;
 
 pub fn read(paths: &[PathBuf]) -> Result<Recording, Diagnostic> {
     let mut logs = Vec::new();
@@ -40,6 +38,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Recording, Diagnostic> {
     }
     logs.sort_by_key(|(job, _)| (job.parent.is_some(), job.start));
 
+    let parents: HashSet<u32> = logs.iter().filter_map(|(job, _)| job.parent).collect();
     let mut all =
         AllLogs { builder: Builder::new(Tool::DarshanCounters), hosts: HashMap::new(), events: 0, traced_bytes: 0 };
     let mut by_pid: HashMap<u32, ProcessId> = HashMap::new();
@@ -67,7 +66,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Recording, Diagnostic> {
             threads: HashMap::new(),
         };
         // A parent that touched no file still started its children.
-        let is_parent = pid.is_some() && logs.iter().any(|(other, _)| other.parent == pid);
+        let is_parent = pid.is_some_and(|pid| parents.contains(&pid));
         if is_parent || logs.len() == 1 {
             one.process_of(0);
         }
@@ -95,19 +94,9 @@ fn pid_in_name(path: &Path) -> Option<u32> {
 struct AllLogs {
     builder: Builder,
     hosts: HashMap<[u8; 64], u32>,
-    events: usize,
+    events: u64,
     /// The bytes of the events that come from DXT.
     traced_bytes: u64,
-}
-
-/// The counters of a file whose requests DXT has, which tell what DXT leaves out.
-#[derive(Clone, Copy)]
-struct Untraced {
-    opens: u64,
-    syncs: u64,
-    /// The DXT records that share these counts, and how many of them have had their shares.
-    records: u64,
-    served: u64,
 }
 
 struct OneLog<'a> {
@@ -141,8 +130,7 @@ impl OneLog<'_> {
 
     fn add_on_thread(&mut self, rank: u32, thread: u32, span: Range<Nanos>, action: Action) -> Option<()> {
         self.all.events += 1;
-        if self.all.events > MAX_RECORDS {
-            self.all.builder.recording.coverage.ending = Ending::Full;
+        if self.all.events > MAX_EVENTS as u64 {
             return None;
         }
         let process = self.process_of(rank);
@@ -187,8 +175,10 @@ impl OneLog<'_> {
         let mut counted: HashMap<u64, u64> = HashMap::new();
         let mut closes: HashMap<u64, Nanos> = HashMap::new();
         let mut requests = 0u64;
+        let mut least_events = self.all.events;
         for_each_counters(log, |counters, is_posix| {
             requests = requests.saturating_add(counters.reads.requests + counters.writes.requests);
+            least_events = least_events.saturating_add(counters.opens.saturating_mul(2)).saturating_add(counters.syncs);
             let close = closes.entry(counters.id).or_default();
             *close = counters.last_close.max(*close);
             if is_posix {
@@ -197,6 +187,9 @@ impl OneLog<'_> {
             }
             Some(())
         })?;
+        if least_events > MAX_EVENTS as u64 {
+            return Err(too_large(log.path));
+        }
         traced.retain(|id, (bytes, _)| *bytes > 0 && counted.get(id).is_none_or(|&counted| *bytes >= counted));
 
         let mut untraced = HashMap::new();
@@ -204,15 +197,13 @@ impl OneLog<'_> {
         for_each_counters(log, |counters, is_posix| {
             unnamed += u64::from(!self.names.contains_key(&counters.id));
             let Some(file) = self.file(counters.id) else { return Some(()) };
-            let ranks = counters
-                .rank
-                .map_or(0..self.job.ranks, |rank| rank.min(self.job.ranks - 1)..rank.min(self.job.ranks - 1) + 1);
+            let rank = counters.rank.map(|rank| rank.min(self.job.ranks - 1));
+            let ranks = rank.map_or(0..self.job.ranks, |rank| rank..rank + 1);
             self.add_metadata(counters, file, ranks.start, &closes)?;
             let has_requests = counters.reads.requests + counters.writes.requests > 0;
             if let Some(&(_, records)) = traced.get(&counters.id).filter(|_| is_posix && has_requests) {
                 let records = if counters.rank.is_some() { 1 } else { records };
-                let rest = Untraced { opens: counters.opens, syncs: counters.syncs, records, served: 0 };
-                untraced.insert((counters.id, counters.rank), rest);
+                untraced.insert((counters.id, counters.rank), Untraced::new(counters, records));
                 return Some(());
             }
             let max_runs = counters.reads.requests.max(counters.writes.requests) / requests.div_ceil(MAX_RUNS).max(1);
@@ -221,14 +212,12 @@ impl OneLog<'_> {
         for_each_traced(log, |record, segments| {
             let Some(file) = self.file(record.id).filter(|_| traced.contains_key(&record.id)) else { return Some(()) };
             let rank = Some(record.rank).filter(|&rank| untraced.contains_key(&(record.id, Some(rank))));
-            let (opens, syncs) = untraced.get_mut(&(record.id, rank)).map_or((1, 0), |rest| {
-                let part = |total| share(total, rest.served, rest.records);
-                let parts = (part(rest.opens), part(rest.syncs));
-                rest.served += 1;
-                parts
-            });
-            self.add_traced(record, segments, file, opens, syncs)
+            let rest = untraced.get_mut(&(record.id, rank)).map_or(Untraced::UNKNOWN, Untraced::next_share);
+            self.add_traced(record, segments, file, rest)
         })?;
+        if self.all.events > MAX_EVENTS as u64 {
+            return Err(too_large(log.path));
+        }
         if unnamed > 0 {
             self.lacks(format!("{unnamed} records have no file name, and were left out"));
         }
@@ -259,107 +248,25 @@ impl OneLog<'_> {
         }
         Some(())
     }
-
-    /// DXT has no opens, so the file is closed and opened again in the longest pauses between its requests.
-    fn add_traced(
-        &mut self,
-        record: &Traced,
-        segments: &[Segment],
-        file: FileId,
-        opens: u64,
-        syncs: u64,
-    ) -> Option<()> {
-        let rank = record.rank;
-        let hosts = self.all.hosts.len() as u32;
-        let host = *self.all.hosts.entry(record.host).or_insert(hosts);
-        let process = self.process_of(rank);
-        self.all.builder.recording.processes[process as usize].host = host;
-
-        let mut requests: Vec<_> =
-            (0..).zip(segments).map(|(index, segment)| (segment, index < record.writes)).collect();
-        requests.sort_by_key(|(segment, _)| segment.span.start);
-        let mut starts: Vec<usize> = (1..requests.len()).collect();
-        starts.sort_by_key(|&index| {
-            std::cmp::Reverse(requests[index].0.span.start.saturating_sub(requests[index - 1].0.span.end))
-        });
-        starts.truncate(opens.saturating_sub(1).try_into().unwrap_or(usize::MAX));
-        starts.extend([0, requests.len()]);
-        starts.sort_unstable();
-        starts.dedup();
-
-        let visits: Vec<_> = starts.windows(2).map(|bounds| &requests[bounds[0]..bounds[1]]).collect();
-        let has_writes = |visit: &[(&Segment, bool)]| visit.iter().any(|&(_, is_write)| is_write);
-        let writing_visits = visits.iter().filter(|visit| has_writes(visit)).count() as u64;
-        let mut written = 0;
-        for (index, &visit) in (0..).zip(&visits) {
-            let mode = open_mode(visit.iter().any(|&(_, is_write)| !is_write), has_writes(visit));
-            let start = visit[0].0.span.start;
-            let mut end = start;
-            let mut thread = self.thread(rank, visit[0].0);
-            let opens = share(opens, index, visits.len() as u64);
-            for open in 0..opens {
-                if open > 0 {
-                    self.add_on_thread(rank, thread, start..start, Action::Close { file })?;
-                }
-                self.add_on_thread(rank, thread, start..start, Action::Open { file, mode })?;
-            }
-            for &(segment, is_write) in visit {
-                let request_size = segment.length.try_into().unwrap_or(u32::MAX);
-                let transfer =
-                    Transfer { file, offset: segment.offset, bytes: segment.length, request_size, requests: 1 };
-                let action = if is_write { Action::Write(transfer) } else { Action::Read(transfer) };
-                thread = self.thread(rank, segment);
-                self.add_on_thread(rank, thread, segment.span.clone(), action)?;
-                self.all.traced_bytes = self.all.traced_bytes.saturating_add(segment.length);
-                end = end.max(segment.span.end);
-            }
-            if mode.writes {
-                for _ in 0..share(syncs, written, writing_visits) {
-                    self.add_on_thread(rank, thread, end..end, Action::Sync { file })?;
-                }
-                written += 1;
-            }
-            if opens > 0 {
-                self.add_on_thread(rank, thread, end..end, Action::Close { file })?;
-            }
-        }
-        Some(())
-    }
-
-    /// The log does not say which thread is the main one, so the first thread seen stands for it.
-    fn thread(&mut self, rank: u32, segment: &Segment) -> u32 {
-        let threads = self.threads.entry(rank).or_default();
-        let count = threads.len() as u32;
-        *threads.entry(segment.thread).or_insert(count)
-    }
 }
 
-fn too_many() -> std::io::Error {
-    std::io::Error::other(format!("it has more than the {MAX_RECORDS} records that wlrun reads"))
+/// A log is not in the order of time, so its start is no sample of the job.
+fn too_large(path: &Path) -> Diagnostic {
+    let message = format!("{} stands for more than the {MAX_EVENTS} events that a recording holds", path.display());
+    Diagnostic::new(Code::UnreadableSource, message).on(path).help("trace a shorter run, or fewer ranks")
 }
 
 /// Passes each record of POSIX and of STDIO to `take`, with whether it is of POSIX, until `take` returns `None`.
 fn for_each_counters(log: &Log, mut take: impl FnMut(&Counters, bool) -> Option<()>) -> Result<(), Diagnostic> {
     for (region, is_posix) in [(log.posix, true), (log.stdio, false)] {
         let parse = if is_posix { records::posix } else { records::stdio };
-        let mut budget = 0..MAX_RECORDS;
+        let mut budget = 0..MAX_EVENTS;
         log.records(region, |input| {
-            budget.next().ok_or_else(too_many)?;
-            Ok(take(&parse(input, region.version)?, is_posix).is_some())
+            Ok(budget.next().is_some() && take(&parse(input, region.version)?, is_posix).is_some())
         })?;
+        if budget.is_empty() {
+            return Err(too_large(log.path));
+        }
     }
     Ok(())
-}
-
-/// Passes the records of DXT to `take`. The files that do not fit in a recording are left to their counters.
-fn for_each_traced(log: &Log, mut take: impl FnMut(&Traced, &[Segment]) -> Option<()>) -> Result<(), Diagnostic> {
-    let mut budget = MAX_EVENTS as u64 / 2;
-    log.records(log.dxt, |input| {
-        let record = records::traced(input, log.dxt.version)?;
-        let count = record.writes.saturating_add(record.reads);
-        let Some(left) = budget.checked_sub(count.max(1)) else { return Ok(false) };
-        budget = left;
-        let segments = (0..count).map(|_| records::segment(input, log.dxt.version)).collect::<Result<Vec<_>, _>>()?;
-        Ok(segments.is_empty() || take(&record, &segments).is_some())
-    })
 }

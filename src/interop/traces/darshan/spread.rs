@@ -119,13 +119,19 @@ impl Spread<'_> {
         let classes = classes(traffic);
         let mut offsets = Offsets::new(traffic, visits, self.max_runs, self.counters.id);
         let mode = open_mode(!is_write || closes == 0, is_write || closes == 0);
+        let Counters { first_open, last_close, .. } = *self.counters;
+        let other = if is_write { &self.counters.reads } else { &self.counters.writes };
+        let is_earliest = other.requests == 0 || traffic.span.start <= other.span.start;
+        let is_latest = other.requests == 0 || traffic.span.start >= other.span.start;
         let syncs = if is_write { self.counters.syncs } else { 0 };
         for visit in 0..visits {
             let rank = self.rank(visit);
             let start = traffic.span.start.saturating_add(Nanos(scale(span - width, visit / ranks, rounds - 1)));
             let end = start.saturating_add(Nanos(width));
             if visit < opens {
-                sink.add(rank, start..start, Action::Open { file, mode })?;
+                let is_first = visit < ranks && is_earliest && !first_open.is_zero();
+                let time = if is_first { start.min(first_open) } else { start };
+                sink.add(rank, time..time, Action::Open { file, mode })?;
             }
             let requests: u64 = classes.iter().map(|class| share(class.count, visit, visits)).sum();
             let time_of = |request: u64| start.saturating_add(Nanos(scale(width, request, requests)));
@@ -148,7 +154,8 @@ impl Spread<'_> {
                 sink.add(rank, end..end, Action::Sync { file })?;
             }
             if visit < closes {
-                sink.add(rank, end..end, Action::Close { file })?;
+                let time = if visit + ranks >= visits && is_latest { end.max(last_close) } else { end };
+                sink.add(rank, time..time, Action::Close { file })?;
             }
         }
         Some(())

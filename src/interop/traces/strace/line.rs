@@ -179,7 +179,7 @@ impl<'a> Syscall<'a> {
         let timed = result.strip_suffix('>').and_then(|result| result.rsplit_once(" <"));
         let (result, duration) = timed.map_or((result, None), |(result, time)| (result, seconds(time)));
         let first_word = result.split([' ', '<']).next()?;
-        let is_whole = result.matches('<').count() <= result.matches('>').count();
+        let is_whole = !result.contains(" <") && result.matches('<').count() <= result.matches('>').count();
         (is_whole && (first_word == "?" || unsigned(first_word.trim_start_matches('-')).is_some())).then_some(Self {
             name,
             arguments,

@@ -115,6 +115,11 @@ fn losses_and_damage_are_reported() {
     assert_eq!(read_bytes(&log[..100]).unwrap_err(), "trace is damaged at byte 100: it ends within its header");
     assert!(read_files(&[("a", &log), ("b", &log)]).unwrap_err().contains("a whole MPI job"));
 
+    let mut plain = rewrite(&log, "3.41", false);
+    let opens = usize::from(u16::from_le_bytes([plain[64], plain[65]])) + 16;
+    plain[opens + 5] = 1;
+    assert_eq!(read_bytes(plain).unwrap_err(), "trace stands for more than the 8000000 events that a recording holds");
+
     log[24] = 1 << 1;
     assert!(truncations(&read_bytes(&log).unwrap())[0].starts_with("Darshan's POSIX module ran out of memory"));
     let posix = usize::from(u16::from_le_bytes([log[64], log[65]]));
