@@ -13,6 +13,7 @@ pub struct Activity<'a> {
     pub recording: &'a Recording,
     timelines: Vec<Timeline<'a>>,
     threads_by_process: Vec<Vec<ThreadId>>,
+    main_threads: Vec<Option<ThreadId>>,
 }
 
 /// One thread's events. Each list is in the order of the starts.
@@ -48,7 +49,9 @@ impl<'a> Activity<'a> {
             let is_data = event.action.file().is_some_and(|file| is_data.get(file as usize) == Some(&true));
             timelines[event.thread as usize].push(event, is_data);
         }
-        Self { recording, timelines, threads_by_process }
+        let main_thread = |threads: &Vec<ThreadId>| threads.iter().copied().find(|&id| recording.is_main_thread(id));
+        let main_threads = threads_by_process.iter().map(main_thread).collect();
+        Self { recording, timelines, threads_by_process, main_threads }
     }
 
     pub fn of(&self, thread: ThreadId) -> &Timeline<'a> {
@@ -68,7 +71,7 @@ impl<'a> Activity<'a> {
     }
 
     pub fn main_thread(&self, process: ProcessId) -> Option<ThreadId> {
-        self.threads_of(process).iter().copied().find(|&thread| self.recording.is_main_thread(thread))
+        *self.main_threads.get(process as usize)?
     }
 
     /// The threads of a process that read data.

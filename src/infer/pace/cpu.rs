@@ -4,10 +4,13 @@ use super::activity::{Activity, Timeline};
 use super::stats::{Span, covered, length, merged, span_of, total};
 use super::{Evidence, Known, Loop, Worker, known};
 use crate::base::units::Nanos;
-use crate::recording::{Action, Event};
+use crate::recording::{Action, Event, Times};
 
 /// The CPU time that the loops' workers used outside their I/O calls, from their first batch to their last.
 pub fn of_loaders(activity: &Activity, loops: &[Loop]) -> Option<Known<Nanos>> {
+    if activity.recording.times != Times::Measured {
+        return None;
+    }
     let mut sum: Option<Known<Nanos>> = None;
     for training in loops {
         for worker in &training.workers {

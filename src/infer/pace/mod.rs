@@ -12,6 +12,8 @@ mod search;
 mod silent;
 mod stats;
 mod supply;
+#[cfg(test)]
+mod tests;
 mod wakes;
 mod workers;
 

@@ -7,7 +7,7 @@ use super::rhythm::{self, Gap, MIN_REGULARITY, MIN_STEPS};
 use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of, total, within};
 use super::{Evidence, Found, Loop, Worker, known};
 use crate::base::units::Nanos;
-use crate::recording::{Action, Channel, Event, FileId, ThreadId};
+use crate::recording::{Action, Channel, Event, FileId, ThreadId, Times};
 
 /// Steps that compute for less of their time than this are pauses in plain I/O.
 const MIN_UTILISATION: f64 = 0.02;
@@ -49,7 +49,12 @@ fn find(activity: &Activity, thread: ThreadId, busy: Vec<Span>) -> Option<Found>
     while let Some(batches) = level.batches_of_samples(&all_gaps, &work) {
         level = batches;
     }
-    if !level.is_rhythm() {
+    // Where a request has no duration, the gap after it may be the storage's time.
+    let reads_per_step = median(work.between(&level.gaps, |sum| sum.reads))?;
+    let has_durations = activity.recording.times == Times::Measured;
+    let only_faults = work.before(Nanos::MAX).faults == work.before(Nanos::MAX).reads;
+    let may_be_latency = (!has_durations && reads_per_step < 2.0) || (only_faults && level.beat < MIN_SURE_COMPUTE);
+    if !level.is_rhythm() || may_be_latency {
         return None;
     }
     let Level { mut gaps, beat, .. } = level;
@@ -82,7 +87,7 @@ fn find(activity: &Activity, thread: ThreadId, busy: Vec<Span>) -> Option<Found>
         workers: known(0, Evidence::Measured),
         prefetch: known(0, Evidence::Measured),
         workers_make_batches: false,
-        evidence: Evidence::Inferred,
+        evidence: if has_durations { Evidence::Inferred } else { Evidence::Assumed },
     })
 }
 
@@ -139,6 +144,9 @@ struct Totals {
     /// Runs of consecutive bytes.
     runs: f64,
     bytes: f64,
+    /// Reads and page faults.
+    reads: f64,
+    faults: f64,
 }
 
 impl<'a> Work<'a> {
@@ -159,6 +167,8 @@ impl<'a> Work<'a> {
                 _ => {}
             }
             sum.bytes += bytes_loaded(event) as f64;
+            sum.reads += f64::from(bytes_loaded(event) > 0);
+            sum.faults += f64::from(matches!(event.action, Action::Fault { .. }));
             totals.push(sum);
         }
         Self { accesses: &thread.accesses, totals }

@@ -6,7 +6,7 @@ use super::activity::Activity;
 use super::pipes::{self, Family};
 use super::{Evidence, Found, Loop, Worker, compute, known, loader, own_reads, rhythm, silent, wakes, workers};
 use crate::base::units::Nanos;
-use crate::recording::{ProcessId, ThreadId, Tool};
+use crate::recording::{ProcessId, ThreadId, Times, Tool};
 
 /// A thread that computes for less than this, and mostly waits, only gives out tasks and collects their results.
 const MAX_SCHEDULER_TIME: Nanos = Nanos(5_000_000);
@@ -22,13 +22,15 @@ pub fn loops(activity: &Activity) -> Vec<Found> {
     if !marked.is_empty() {
         return marked;
     }
-    // Totals have no rhythm.
-    if activity.recording.tool == Tool::DarshanCounters {
+    if activity.recording.tool == Tool::DarshanCounters || activity.recording.times == Times::OrderOnly {
         return without_steps(activity);
     }
     let mut found = Vec::new();
     let mut explained: HashSet<ProcessId> = HashSet::new();
+    let mut task_takers: HashSet<ProcessId> = HashSet::new();
     for family in pipes::families(activity) {
+        task_takers
+            .extend(family.workers.iter().filter(|worker| worker.task_pipe.is_some()).map(|worker| worker.process));
         if let Some(training) = of_family(activity, &family) {
             explained.insert(family.process);
             explained.extend(family.workers.iter().map(|worker| worker.process));
@@ -36,7 +38,9 @@ pub fn loops(activity: &Activity) -> Vec<Found> {
         }
     }
     for process in activity.processes().filter(|process| !explained.contains(process)) {
-        found.extend(in_process(activity, process));
+        // The short gaps of a pool's worker are its decoding.
+        let is_loop = |found: &Found| !task_takers.contains(&process) || typical_compute(found) >= MAX_SCHEDULER_TIME;
+        found.extend(in_process(activity, process).into_iter().filter(is_loop));
     }
     let mut found = silent::join_workers(activity, found);
 
@@ -123,6 +127,14 @@ fn in_process(activity: &Activity, process: ProcessId) -> Vec<Found> {
     }
 }
 
+/// The main thread of the process that started a thread, or that started a main thread's process.
+fn starter(activity: &Activity, thread: ThreadId) -> Option<ThreadId> {
+    if activity.recording.is_main_thread(thread) {
+        return activity.main_thread(activity.recording.process_of(thread).parent?);
+    }
+    activity.main_thread(activity.process_of(thread))
+}
+
 /// Plain I/O: each thread that reads is a worker of its rank.
 fn without_steps(activity: &Activity) -> Vec<Found> {
     let mut by_rank: BTreeMap<u32, Vec<ThreadId>> = BTreeMap::new();
@@ -132,7 +144,9 @@ fn without_steps(activity: &Activity) -> Vec<Found> {
     let of_rank = |(rank, readers): (u32, Vec<ThreadId>)| {
         // A thread that only looked at a few files before the others started is no worker.
         let typical = activity.reads_of(&readers) / readers.len() as u64;
-        let busy = readers.iter().filter(|&&thread| activity.of(thread).reads * MIN_READ_SHARE >= typical);
+        let starters: HashSet<ThreadId> = readers.iter().filter_map(|&thread| starter(activity, thread)).collect();
+        let share = |thread: ThreadId| if starters.contains(&thread) { 2 } else { MIN_READ_SHARE };
+        let busy = readers.iter().filter(|&&thread| activity.of(thread).reads * share(thread) >= typical);
         let threads: Vec<&[ThreadId]> = busy.map(std::slice::from_ref).collect();
         let count = workers::concurrent(activity, &threads);
         let start = threads.iter().filter_map(|thread| Some(activity.of(thread[0]).accesses.first()?.start)).min()?;

@@ -11,6 +11,9 @@ use super::{Evidence, Found, Loop, Step, Worker, known, workers};
 use crate::base::units::Nanos;
 use crate::recording::{ProcessId, ThreadId};
 
+/// A loader's worker reads at least this many batches before its first pause.
+const MIN_HEAD_START: f64 = 1.6;
+
 /// Finds the loops of a job that marks each step's compute.
 pub fn marked(activity: &Activity) -> Vec<Found> {
     let threads = 0..activity.recording.threads.len() as ThreadId;
@@ -105,9 +108,7 @@ pub fn join_workers(activity: &Activity, found: Vec<Found>) -> Vec<Found> {
 }
 
 fn as_workers(activity: &Activity, parent: Option<ProcessId>, readers: &[Found]) -> Option<Found> {
-    let first_bursts: Vec<f64> = readers.iter().filter_map(|reader| first_burst(activity, &reader.training)).collect();
-    let head_start = median(first_bursts)?;
-    if readers.len() < 2 || head_start < 1.6 {
+    if readers.len() < 2 {
         return None;
     }
     let threads: Vec<&[ThreadId]> =
@@ -116,16 +117,20 @@ fn as_workers(activity: &Activity, parent: Option<ProcessId>, readers: &[Found])
     let periods = readers.iter().flat_map(|reader| reader.training.steps.windows(2).skip(1));
     let period = median(periods.map(|pair| length(&(pair[0].start..pair[1].start)).as_f64()))?;
     let compute = Nanos::round(period / f64::from(count));
+    let bursts: Vec<_> = readers.iter().map(|reader| bursts(activity, reader.training.consumer, compute / 2)).collect();
+    let batch = median(bursts.iter().flatten().map(|&(_, bytes)| bytes)).filter(|&bytes| bytes > 0.0)?;
+    let head_start = median(bursts.iter().filter_map(|bursts| Some(bursts.first()?.1 / batch)))?;
 
     // Each burst but the first of a worker means that the loop has taken a batch.
-    let later_bursts = readers.iter().flat_map(|reader| reader.training.steps.iter().skip(1));
-    let mut starts: Vec<Nanos> = later_bursts.map(|step| step.start).collect();
+    let mut starts: Vec<Nanos> =
+        bursts.iter().flat_map(|bursts| bursts.iter().skip(1)).map(|&(start, _)| start).collect();
     starts.sort_unstable();
     let turn = median(starts.windows(2).map(|pair| (pair[1] - pair[0]).as_f64()))?;
-    if starts.len() < MIN_STEPS || turn < compute.as_f64() / 2.0 {
+    if head_start < MIN_HEAD_START || starts.len() < MIN_STEPS || turn < compute.as_f64() / 2.0 {
         return None;
     }
-    let unseen = (head_start * readers.len() as f64).round().min(starts.len() as f64 * 4.0) as u64;
+    let batches = bursts.iter().flatten().map(|&(_, bytes)| bytes / batch).sum::<f64>().round() as usize;
+    let unseen = batches.saturating_sub(starts.len()).min(4 * starts.len()) as u64;
     let last = *starts.last()?;
     starts.extend((1..=unseen).map(|step| last.saturating_add(compute.saturating_mul(step))));
     let steps = starts.into_iter().map(|start| Step { start, wait: Nanos::ZERO, compute }).collect();
@@ -133,7 +138,8 @@ fn as_workers(activity: &Activity, parent: Option<ProcessId>, readers: &[Found])
     let first = &readers[0].training;
     let consumer = parent.and_then(|parent| activity.main_thread(parent)).unwrap_or(first.consumer);
     let start = readers.iter().map(|reader| reader.training.start).min()?;
-    let workers = readers.iter().flat_map(|reader| reader.training.workers.clone()).collect();
+    let worker = |reader: &Found| Worker { threads: vec![reader.training.consumer], batches: Vec::new() };
+    let workers = readers.iter().map(worker).collect();
     Some(Found {
         training: Loop { rank: first.rank, consumer, start, steps, workers },
         workers: known(count, Evidence::Inferred),
@@ -143,10 +149,8 @@ fn as_workers(activity: &Activity, parent: Option<ProcessId>, readers: &[Found])
     })
 }
 
-/// How many of its usual bursts a reader reads before its first pause.
-fn first_burst(activity: &Activity, reader: &Loop) -> Option<f64> {
-    let accesses = &activity.of(reader.consumer).accesses;
-    let bytes = |from, to| within(accesses, &(from..to)).iter().map(|event| bytes_loaded(event) as f64).sum::<f64>();
-    let usual = median(reader.steps.iter().skip(1).map(|step| bytes(step.start, step.end())))?;
-    (usual > 0.0).then(|| bytes(Nanos::ZERO, reader.steps[0].end()) / usual)
+/// The start and the bytes of each run of a thread's reads that has no longer pause than `max_pause`.
+fn bursts(activity: &Activity, thread: ThreadId, max_pause: Nanos) -> Vec<(Nanos, f64)> {
+    let runs = activity.of(thread).accesses.chunk_by(|last, next| next.start.saturating_sub(last.end()) <= max_pause);
+    runs.map(|run| (run[0].start, run.iter().map(|event| bytes_loaded(event) as f64).sum())).collect()
 }
