@@ -104,7 +104,6 @@ impl OneLog<'_> {
         Some(())
     }
 
-    /// The log does not say which thread is the main one, so the first thread seen stands for it.
     fn thread(&mut self, rank: u32, segment: &Segment) -> u32 {
         let threads = self.threads.entry(rank).or_default();
         let count = threads.len() as u32;

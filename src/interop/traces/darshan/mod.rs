@@ -165,13 +165,22 @@ impl OneLog<'_> {
         }
 
         // The first pass finds the bytes of each file that DXT lacks, and the second makes the events.
+        let mut first_requests: HashMap<u32, (Nanos, u64)> = HashMap::new();
         let mut traced: HashMap<u64, (u64, u64)> = HashMap::new();
         for_each_traced(log, |record, segments| {
             let (bytes, records) = traced.entry(record.id).or_default();
             *bytes = segments.iter().fold(*bytes, |bytes, segment| bytes.saturating_add(segment.length));
             *records += 1;
+            for segment in segments {
+                let request = (segment.span.start, segment.thread);
+                let first = first_requests.entry(record.rank).or_insert(request);
+                *first = request.min(*first);
+            }
             Some(())
         })?;
+        // The log does not say which thread is the main one, so the thread of the first request stands for it.
+        self.threads =
+            first_requests.into_iter().map(|(rank, (_, thread))| (rank, HashMap::from([(thread, 0)]))).collect();
         let mut counted: HashMap<u64, u64> = HashMap::new();
         let mut closes: HashMap<u64, Nanos> = HashMap::new();
         let mut requests = 0u64;
