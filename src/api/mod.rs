@@ -18,6 +18,7 @@ mod planning;
 mod probe;
 pub mod process;
 mod read_around;
+mod recorded_data;
 mod results;
 mod saving;
 mod series;

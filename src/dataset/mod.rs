@@ -34,7 +34,7 @@ pub use copy::{CopyFolder, CopyPlace, clean_copy, take_inventory};
 pub use directories::restore_names;
 pub use dlio::{as_found, sizes_unlike_dlios};
 pub use evict::{Eviction, MayTouch, evict};
-pub use existing::{DataSummary, Needs, Purpose, Scope, inspect, scan};
+pub use existing::{DataSummary, Needs, Purpose, Scope, inspect, is_folder_of_arrays, scan, survey};
 pub use faults::{Faults, unwritable};
 pub use folder::{Change, Folder, Suspended};
 pub use generate::{Generation, rewrite};

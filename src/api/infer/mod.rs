@@ -8,6 +8,7 @@ mod twin;
 pub use import::{import_recording, is_trace};
 
 use super::options::DEFAULT_DATA;
+use super::recorded_data::RecordedData;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Compiler, Error, Workload};
@@ -42,7 +43,7 @@ pub struct Inferred {
 /// Infers the workload. It scans the job's data, if that is on this machine, and changes nothing there.
 pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferred, Error> {
     let gaps = page::gaps(recording, options.synthetic);
-    let mut model = infer::model(recording, &infer::reads::formats::Absent).ok_or_else(|| nothing_to_model(&gaps))?;
+    let mut model = infer::model(recording, &RecordedData::default()).ok_or_else(|| nothing_to_model(&gaps))?;
     let mut compiled = compile(&mut model)?;
     if options.synthetic {
         twin::replace_existing(&mut model, &compiled, recording);

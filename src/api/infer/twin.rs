@@ -51,7 +51,9 @@ pub fn replace_existing(model: &mut Model, original: &Workload, recording: &Reco
 /// Collects the streams that take some columns of `dataset`.
 fn selecting_streams<'a>(phases: &'a mut [Block], dataset: &str, streams: &mut Vec<&'a mut String>) {
     for Block { fields, blocks, .. } in phases {
-        let is_wanted = |value: &str| value.split(' ').next() == Some(dataset) && value.contains(SELECT);
+        // A stream that takes `some` of all columns names none.
+        let names_columns = |value: &str| value.split_once(SELECT).is_some_and(|(_, picks)| picks.starts_with('"'));
+        let is_wanted = |value: &str| value.split(' ').next() == Some(dataset) && names_columns(value);
         streams.extend(fields.iter_mut().map(|field| &mut field.value).filter(|value| is_wanted(value)));
         selecting_streams(blocks, dataset, streams);
     }

@@ -16,8 +16,10 @@ mod managed;
 mod manifests;
 mod roles;
 mod scan;
+mod survey;
 mod walk;
 
 pub use index::{Purpose, scan};
 pub use inspect::{DataSummary, Scope, inspect};
 pub use scan::Needs;
+pub use survey::{is_folder_of_arrays, survey};

@@ -5,6 +5,7 @@ mod boxes;
 mod grid;
 mod joint;
 mod lookups;
+mod parts;
 mod records;
 mod tokens;
 

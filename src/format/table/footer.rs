@@ -276,6 +276,24 @@ impl Footer {
         })
     }
 
+    /// The name, the stored bytes and the ranges of each top-level column.
+    pub fn column_ranges(&self) -> Vec<(String, u64, Vec<Range<u64>>)> {
+        let mut columns: Vec<(String, u64, Vec<Range<u64>>)> = Vec::new();
+        let mut ranges = Vec::new();
+        for (leaf, [name, _]) in self.catalog.leaves().iter().enumerate() {
+            if columns.last().is_none_or(|(known, ..)| known != name) {
+                columns.push((name.clone(), 0, Vec::new()));
+            }
+            let (_, bytes, column_ranges) = columns.last_mut().expect("one was pushed");
+            for group in (0..self.ends.len()).filter(|group| self.group(*group).count > 0) {
+                *bytes += self.catalog.stored(group, leaf);
+                self.catalog.ranges(group, leaf, Rows { first: 0, ..self.group(group) }, &mut ranges);
+            }
+            column_ranges.extend(ranges.drain(..).map(|(start, end)| start..end));
+        }
+        columns
+    }
+
     pub fn rows(&self) -> u64 {
         self.ends.last().copied().unwrap_or(0)
     }

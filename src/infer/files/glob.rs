@@ -32,7 +32,7 @@ impl Glob {
         };
         let mut patterns = Vec::new();
         if names.len() > 1 || may_have_more {
-            patterns.extend(["*", "[0-9]*"].map(|digits| pattern(&names, digits)));
+            patterns.extend(["*", "[0-9]*", "*[0-9]"].map(|digits| pattern(&names, digits)));
         }
         if names.len() <= MAX_LISTED_NAMES {
             patterns.push(any_of(names.iter().map(|name| escape(name)).collect()));

@@ -3,6 +3,8 @@
 mod glob;
 mod grouping;
 mod names;
+#[cfg(test)]
+mod tests;
 
 pub use glob::{Glob, common_folder};
 pub use grouping::MAX_KINDS;

@@ -1,0 +1,43 @@
+//! Small statistics, and the round numbers that people choose for a batch or a buffer.
+
+/// The value below which `share` of the values lie. It is `None` if there are no values.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
+    weighted_quantile(values.into_iter().map(|value| (value, 1.0)), share)
+}
+
+/// Like [`quantile`], for pairs of a value and its weight.
+pub fn weighted_quantile(values: impl IntoIterator<Item = (f64, f64)>, share: f64) -> Option<f64> {
+    let mut values: Vec<(f64, f64)> = values.into_iter().collect();
+    values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = share * values.iter().map(|(_, weight)| weight).sum::<f64>();
+    let reached = values.iter().find(|(_, weight)| {
+        left -= weight;
+        left < 0.0
+    });
+    reached.or(values.last()).map(|(value, _)| *value)
+}
+
+/// Whether two numbers differ by at most `tolerance` times the larger number.
+pub fn is_near(a: f64, b: f64, tolerance: f64) -> bool {
+    (a - b).abs() <= tolerance * a.max(b)
+}
+
+/// The roundest whole number within `tolerance` times `value` of it, such as 1000 for 993, or 64 for 63. It is at least 1.
+pub fn roundest(value: f64, tolerance: f64) -> u64 {
+    let decimal_units = (0..15).flat_map(|power| [5.0, 10.0].map(|digit| digit * 10f64.powi(power)));
+    let units = (1..48).map(|power| 2f64.powi(power)).chain(decimal_units);
+    let distance = |multiple: f64| (multiple - value).abs() / (tolerance * value).max(f64::MIN_POSITIVE);
+    let near =
+        units.map(|unit| (unit, (value / unit).round() * unit)).filter(|(_, multiple)| distance(*multiple) <= 1.0);
+    // Of two numbers that are about equally round, such as 500 and 512, the nearer one wins.
+    let merit = |(unit, multiple): &(f64, f64)| unit.ln() - distance(*multiple);
+    let best = near.max_by(|a, b| merit(a).total_cmp(&merit(b))).map_or(value.round(), |(_, multiple)| multiple);
+    (best as u64).max(1)
+}
+
+/// The share of the items for which `is_so` holds. It is 0 if there are no items.
+pub fn share_of<T>(items: impl IntoIterator<Item = T>, mut is_so: impl FnMut(T) -> bool) -> f64 {
+    let (matching, all) =
+        items.into_iter().fold((0, 0), |(matching, all), item| (matching + u64::from(is_so(item)), all + 1));
+    matching as f64 / f64::max(all as f64, 1.0)
+}

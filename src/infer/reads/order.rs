@@ -1,0 +1,228 @@
+//! Finds in which order the job takes its units, how the ranks share them, and how often it goes through them.
+
+use std::collections::{HashMap, HashSet};
+
+use super::job::Job;
+use super::numbers::{quantile, roundest, share_of};
+use super::source::Source;
+use super::units::{Piece, Unit, Units};
+use crate::infer::files::masked;
+use crate::recording::{FileId, ThreadId};
+
+/// In a random order, half of the moves go forward.
+pub const MIN_FORWARD_SHARE: f64 = 0.85;
+/// The median distance between two random places in a range, as a share of the range: 1 - 1 / √2.
+const MEDIAN_DISTANCE: f64 = 0.2929;
+/// A window shows only among this many moves.
+const MIN_MOVES: usize = 64;
+/// A shuffle repeats nothing until it has taken everything, but a reader may repeat a few units to fill its last batch.
+const MAX_EARLY_REPEATS: f64 = 0.03;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sequence {
+    /// The job takes one of every `stride` units.
+    InOrder {
+        stride: u64,
+    },
+    Reversed,
+    Shuffled,
+    /// The job shuffles within windows of this many units.
+    Windowed {
+        units: u64,
+        are_files_shuffled: bool,
+    },
+    /// The job draws units at random, with replacement.
+    Drawn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sharing {
+    /// The ranks divide the units anew in each epoch.
+    Dealt,
+    /// Each rank has the same units in every epoch.
+    Fixed,
+    /// Each rank has one contiguous part.
+    Contiguous,
+    /// Every rank takes all units in the same order.
+    Same,
+    /// Every rank takes all units, in its own order.
+    Repeated,
+}
+
+pub struct Order {
+    pub sequence: Sequence,
+    pub sharing: Sharing,
+    /// How often the job read each unit that it read, on average. It is `None` if the pieces do not tell.
+    pub passes: Option<f64>,
+}
+
+impl Sharing {
+    pub fn divides(self) -> bool {
+        !matches!(self, Self::Same | Self::Repeated)
+    }
+}
+
+impl Order {
+    pub fn find(job: &Job, source: &Source, units: &Units, is_mapped: bool) -> Self {
+        let pieces = &units.pieces;
+        if pieces.is_empty() {
+            return Self { sequence: Sequence::Shuffled, sharing: Sharing::Dealt, passes: None };
+        }
+        let places = Places::best(job, source, pieces);
+        let mut order = Self { sequence: places.sequence(job, source, units), sharing: Sharing::Dealt, passes: None };
+        if matches!(order.sequence, Sequence::InOrder { .. } | Sequence::Windowed { .. })
+            && places.are_ranks_apart(job, pieces)
+        {
+            order.sharing = Sharing::Contiguous;
+        }
+        // A page that is mapped already causes no fault, so faults say nothing of repeats.
+        if !is_mapped || units.unit.is_whole_file() {
+            order.count_repeats(job, pieces, units.unit);
+        }
+        order
+    }
+
+    fn count_repeats(&mut self, job: &Job, pieces: &[Piece], unit: Unit) {
+        let key = |piece: &Piece| (piece.file, piece.offset);
+        let distinct = pieces.iter().map(key).collect::<HashSet<_>>().len();
+        // Workers that read ahead blur the end of the first pass.
+        let early = &pieces[..(distinct * 9).div_ceil(10)];
+        let mut seen_by_rank = HashSet::new();
+        let by_own_rank = share_of(early, |piece| !seen_by_rank.insert((key(piece), job.rank(piece.thread))));
+        let mut seen = HashSet::new();
+        let by_any_rank = share_of(early, |piece| !seen.insert(key(piece)));
+        let mut passes = pieces.len() as f64 / distinct as f64;
+        if by_own_rank > MAX_EARLY_REPEATS && self.sequence == Sequence::Shuffled && distinct >= 8 {
+            self.sequence = Sequence::Drawn;
+            return;
+        }
+        let mut ranks: HashMap<_, HashSet<u32>> = HashMap::new();
+        if job.ranks > 1 {
+            pieces.iter().for_each(|piece| _ = ranks.entry(key(piece)).or_default().insert(job.rank(piece.thread)));
+        }
+        let read_by_all = share_of(ranks.values(), |ranks| ranks.len() == job.ranks as usize);
+        let read_by_one = share_of(ranks.values(), |ranks| ranks.len() == 1);
+        if by_any_rank - by_own_rank > 0.15 || (read_by_all > 0.9 && passes < 1.1 * f64::from(job.ranks)) {
+            let is_same_order = self.sequence != Sequence::Shuffled || by_any_rank > 0.9 - 1.0 / f64::from(job.ranks);
+            self.sharing = if is_same_order { Sharing::Same } else { Sharing::Repeated };
+            passes = pieces.len() as f64 / ranks.values().map(HashSet::len).sum::<usize>().max(1) as f64;
+        } else if passes >= 1.5 && read_by_one > 0.95 && self.sequence == Sequence::Shuffled && unit.is_whole_file() {
+            self.sharing = Sharing::Fixed;
+        }
+        self.passes = Some(passes);
+    }
+}
+
+/// The share of each reader's moves from one piece to its next piece that go forward in the dataset.
+pub fn forward_share(job: &Job, source: &Source, pieces: &[Piece]) -> f64 {
+    Places::best(job, source, pieces).forward_share()
+}
+
+/// Where the pieces lie if the files are laid end to end.
+struct Places {
+    starts: HashMap<FileId, f64>,
+    bytes: f64,
+    /// The distance of each move of a reader, and whether it is a move to another file.
+    moves: Vec<(f64, bool)>,
+}
+
+impl Places {
+    /// Jobs sort their files by name or by number. This takes the order that fits the reads better.
+    fn best(job: &Job, source: &Source, pieces: &[Piece]) -> Self {
+        let path = |file: &FileId| job.recording.file(*file).path.as_str();
+        let mut files = source.files.clone();
+        if let Some(piece) = pieces.last().filter(|_| source.is_chunked_folder) {
+            // A sample takes a chunk of each array, so one array shows the order.
+            let array = masked(path(&piece.file));
+            files.retain(|file| masked(path(file)) == array);
+        }
+        let by_name = Self::new(job, &files, pieces);
+        files.sort_by_cached_key(|file| (masked(path(file)), numbers_in(path(file))));
+        let by_number = Self::new(job, &files, pieces);
+        let certainty = |places: &Self| (places.forward_share() - 0.5).abs();
+        if certainty(&by_number) > certainty(&by_name) { by_number } else { by_name }
+    }
+
+    fn new(job: &Job, files: &[FileId], pieces: &[Piece]) -> Self {
+        let mut places = Self { starts: HashMap::new(), bytes: 0.0, moves: Vec::new() };
+        for file in files {
+            places.starts.insert(*file, places.bytes);
+            places.bytes += job.sizes[*file as usize].max(1) as f64;
+        }
+        let mut latest: HashMap<ThreadId, (f64, FileId)> = HashMap::new();
+        for piece in pieces {
+            let Some(place) = places.of(piece) else { continue };
+            if let Some((earlier, file)) = latest.insert(job.reader(piece.thread), (place, piece.file)) {
+                places.moves.push((place - earlier, file != piece.file));
+            }
+        }
+        places
+    }
+
+    fn of(&self, piece: &Piece) -> Option<f64> {
+        Some(self.starts.get(&piece.file)? + piece.offset as f64)
+    }
+
+    /// A move back by most of the dataset starts the next epoch, if such moves are rare or the files are few.
+    fn forward_share(&self) -> f64 {
+        let starts_over = |distance: f64| distance <= -0.5 * self.bytes;
+        let restarts = share_of(&self.moves, |(distance, _)| starts_over(*distance));
+        let forward = share_of(&self.moves, |(distance, _)| *distance >= 0.0);
+        let has_only_restarts = forward > 0.0 && forward + restarts > 0.999;
+        if self.moves.is_empty() || has_only_restarts { 1.0 } else { forward }
+    }
+
+    fn sequence(&self, job: &Job, source: &Source, units: &Units) -> Sequence {
+        let forward = self.forward_share();
+        if forward >= MIN_FORWARD_SHARE {
+            return Sequence::InOrder { stride: self.stride(units) };
+        }
+        if forward <= 1.0 - MIN_FORWARD_SHARE && self.moves.len() >= 8 {
+            return Sequence::Reversed;
+        }
+        let distance = quantile(self.moves.iter().map(|(distance, _)| distance.abs()), 0.5).unwrap_or(0.0);
+        let window = distance / MEDIAN_DISTANCE;
+        let unit_bytes = if units.unit.is_whole_file() || source.is_chunked_folder {
+            self.bytes / self.starts.len().max(1) as f64
+        } else {
+            source.bytes() / units.all_units
+        };
+        if self.moves.len() < MIN_MOVES || window > 0.3 * self.bytes / f64::from(job.ranks) || window < 2.0 * unit_bytes
+        {
+            return Sequence::Shuffled;
+        }
+        let mut seen = HashSet::new();
+        let first_visits = units.pieces.iter().filter(|piece| job.rank(piece.thread) == 0 && seen.insert(piece.file));
+        let starts: Vec<f64> = first_visits.filter_map(|piece| self.starts.get(&piece.file).copied()).collect();
+        let far_back = share_of(starts.windows(2), |pair| pair[1] < pair[0] - window);
+        let are_files_shuffled = !units.unit.is_whole_file() && far_back > 0.1;
+        Sequence::Windowed { units: roundest(window / unit_bytes, 0.1), are_files_shuffled }
+    }
+
+    fn stride(&self, units: &Units) -> u64 {
+        let Unit::Block(bytes) = units.unit else { return 1 };
+        let mut places: Vec<f64> = units.pieces.iter().filter_map(|piece| self.of(piece)).collect();
+        places.sort_unstable_by(f64::total_cmp);
+        places.dedup();
+        let gap = quantile(places.windows(2).map(|pair| pair[1] - pair[0]), 0.5).unwrap_or(0.0);
+        let is_single = share_of(&units.pieces, |piece| piece.bytes <= bytes) > 0.9;
+        if is_single { ((gap / bytes as f64).round() as u64).max(1) } else { 1 }
+    }
+
+    /// Whether the ranks read several pieces each, in parts of the dataset that do not overlap.
+    fn are_ranks_apart(&self, job: &Job, pieces: &[Piece]) -> bool {
+        let mut spans = vec![(f64::INFINITY, 0.0); job.ranks as usize];
+        for (piece, place) in pieces.iter().filter_map(|piece| Some((piece, self.of(piece)?))) {
+            let (first, last) = &mut spans[job.rank(piece.thread) as usize];
+            *first = first.min(place);
+            *last = place.max(*last);
+        }
+        spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let are_apart = spans.windows(2).all(|pair| pair[0].1 < pair[1].0);
+        job.ranks > 1 && are_apart && spans.iter().all(|(first, last)| first < last)
+    }
+}
+
+fn numbers_in(path: &str) -> Vec<u64> {
+    path.split(|char: char| !char.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}

@@ -1,0 +1,46 @@
+//! Finds the sizes of the job's requests.
+
+use super::accesses::{Accesses, Request, Run};
+use super::numbers::{share_of, weighted_quantile};
+
+/// A request of at most this size, beside a much larger one, reads a header or the rest of a buffer.
+const MAX_SMALL_BYTES: u64 = 16 << 10;
+/// This share of the visits or bytes must agree on a pattern.
+const MIN_AGREEMENT: f64 = 0.8;
+
+/// The size of the job's requests, or `None` if it reads each range with one request.
+pub fn usual_size(accesses: &Accesses) -> Option<u64> {
+    let sizes = || reads(accesses).map(|read| (read.size as f64, read.bytes as f64));
+    let size = weighted_quantile(sizes(), 0.75)? as u64;
+    // For each run: the bytes of its largest request, and how many of its requests are not small.
+    let mut runs = vec![(0, 0); accesses.runs.len()];
+    for read in reads(accesses) {
+        let (largest, large_requests) = &mut runs[read.run as usize];
+        let moved = read.bytes.div_ceil(read.count).min(read.size);
+        *largest = moved.max(*largest);
+        if moved > MAX_SMALL_BYTES {
+            *large_requests = read.count.saturating_add(*large_requests);
+        }
+    }
+    let takes_one_request = |(run, (largest, large_requests)): &(&Run, (u64, u64))| {
+        *large_requests <= 1 && *largest as f64 >= MIN_AGREEMENT * run.len() as f64
+    };
+    let single: f64 = accesses.runs.iter().zip(runs).filter(takes_one_request).map(|(run, _)| run.len() as f64).sum();
+    // A reader that asks for more than the file has left shows the size of its buffer.
+    let shows_buffer = |read: &&Request| read.size == size && read.bytes < size && size.is_multiple_of(4096);
+    let buffered: f64 = reads(accesses).filter(shows_buffer).map(|read| read.bytes as f64).sum();
+    (single < MIN_AGREEMENT * accesses.bytes() || buffered >= 0.5 * accesses.bytes()).then_some(size)
+}
+
+/// The size of the small request with which the job starts to read each file, if it does so.
+pub fn first_size(accesses: &Accesses) -> Option<u64> {
+    let firsts = || accesses.visits.iter().filter_map(|visit| accesses.requests.get(visit.first_request as usize));
+    let size = weighted_quantile(firsts().map(|read| (read.size as f64, 1.0)), 0.5)? as u64;
+    let later = weighted_quantile(reads(accesses).map(|read| (read.size as f64, read.bytes as f64)), 0.75)? as u64;
+    let agree = share_of(firsts(), |read| read.size == size && accesses.runs[read.run as usize].start == 0);
+    (size > 0 && size < later && size <= 16 * MAX_SMALL_BYTES && agree >= MIN_AGREEMENT).then_some(size)
+}
+
+fn reads(accesses: &Accesses) -> impl Iterator<Item = &Request> {
+    accesses.requests.iter().filter(|request| request.size > 0)
+}

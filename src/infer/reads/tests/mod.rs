@@ -1,0 +1,4 @@
+mod any_recording;
+mod loaders;
+mod patterns;
+mod script;
