@@ -18,7 +18,15 @@ fn main() {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/capture/preload/lib.rs", "--crate-name=wlrun_preload", "--crate-type=cdylib", "--edition=2024"]);
     // A thread that is cancelled inside `read` unwinds through the wrapper, which therefore needs unwind tables.
-    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Cforce-unwind-tables", "-Clto", "-Cstrip=symbols", "--target", &target]);
+    rustc.args([
+        "-Copt-level=2",
+        "-Cpanic=abort",
+        "-Cforce-unwind-tables",
+        "-Clto",
+        "-Cstrip=symbols",
+        "--target",
+        &target,
+    ]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.arg("-o").arg(library).status().expect("rustc starts");
     assert!(status.success(), "the preloaded library does not compile");

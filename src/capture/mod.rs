@@ -12,4 +12,4 @@ mod log;
 mod session;
 
 pub use collect::{Collected, collect};
-pub use job::Job;
+pub use job::{Job, Stop};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::api::saving::files::{is_taken, write_json, write_whole};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::capture::{self, Collected, faults};
+use crate::capture::{self, Collected, Stop, faults};
 use crate::cluster::Launched;
 use crate::interop::shell_word;
 use crate::recording::{BlindSpot, Ending, Recording};
@@ -68,10 +68,10 @@ impl Claim {
     }
 
     /// Says that this recorder has stopped. Returns `true` to exactly one recorder, once all have stopped.
-    pub fn stop(&self, ending: Ending) -> Result<bool, Diagnostic> {
-        write_whole(&self.file(STOPPED), |out| write_json(out, &ending))?;
-        let endings = recorders::<Ending>(&self.logs, STOPPED).map_err(|error| Diagnostic::io("list", &self.logs, &error))?;
-        Ok(endings.len() >= self.launched.ranks as usize && fs::create_dir(self.logs.join("saving")).is_ok())
+    pub fn stop(&self, stop: Stop) -> Result<bool, Diagnostic> {
+        write_whole(&self.file(STOPPED), |out| write_json(out, &stop))?;
+        let stops = recorders::<Stop>(&self.logs, STOPPED).map_err(|error| Diagnostic::io("list", &self.logs, &error))?;
+        Ok(stops.len() >= self.launched.ranks as usize && fs::create_dir(self.logs.join("saving")).is_ok())
     }
 }
 
@@ -94,18 +94,23 @@ pub fn assemble(logs: &Path) -> Result<Recording, Diagnostic> {
     faults::add_faults(logs, &hosts, &mut builder).map_err(failed)?;
 
     let started: Vec<usize> = recorders(logs, STARTED).map_err(failed)?;
-    let endings: Vec<Ending> = recorders(logs, STOPPED).map_err(failed)?;
+    let stops: Vec<Stop> = recorders(logs, STOPPED).map_err(failed)?;
     let coverage = &mut builder.recording.coverage;
     if let Some(&ranks) = started.iter().max().filter(|ranks| **ranks > started.len()) {
         let reason = format!("only {} of the {ranks} ranks recorded into this folder", started.len());
         coverage.blind_spots.push(BlindSpot::Truncated { reason });
     }
-    if endings.len() < started.len() {
+    if stops.len() < started.len() {
         coverage.ending = Ending::Killed;
         let reason = "the recorder did not run until the job's end".into();
         coverage.blind_spots.push(BlindSpot::PageFaults { reason });
-    } else if let Some(&ending) = endings.iter().find(|ending| **ending != Ending::JobEnded) {
-        coverage.ending = ending;
+    } else {
+        coverage.ending = stops.iter().map(|stop| stop.ending).find(|ending| *ending != Ending::JobEnded).unwrap_or(coverage.ending);
+        coverage.bytes_counted = stops.iter().map(|stop| stop.bytes_counted).sum();
+    }
+    if builder.recording.processes.is_empty() {
+        let program = "the job's program".into();
+        builder.recording.coverage.blind_spots.push(BlindSpot::NotLoaded { program });
     }
     Ok(builder.finish())
 }

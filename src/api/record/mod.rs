@@ -105,12 +105,12 @@ pub fn record(
     listener(JobEvent::Started { pid: job.process.id() });
 
     let cannot_wait = |error| Error::io("wait for", program.as_ref(), &error);
-    let ending = job.watch(options.duration).map_err(cannot_wait)?;
+    let stop = job.watch(options.duration).map_err(cannot_wait)?;
     let has_ended = job.process.try_wait().map_err(cannot_wait)?.is_some();
     if has_ended {
         listener(JobEvent::Ended);
     }
-    let saves = claim.stop(ending);
+    let saves = claim.stop(stop);
     listener(match &saves {
         Ok(true) => save(&claim.logs, options).map_or_else(JobEvent::Failed, JobEvent::Saved),
         Ok(false) => JobEvent::WaitsForRanks { ranks: launched.ranks },

@@ -36,8 +36,13 @@ pub fn status(descriptor: c_int) -> Status {
     const EMPTY_PATH_AND_DONT_SYNC: usize = 0x1000 | 0x4000;
     const TYPE_AND_INODE: usize = 0x1 | 0x100;
     let mut words = [0_u64; 32];
-    let arguments =
-        [descriptor as usize, c"".as_ptr() as usize, EMPTY_PATH_AND_DONT_SYNC, TYPE_AND_INODE, words.as_mut_ptr() as usize];
+    let arguments = [
+        descriptor as usize,
+        c"".as_ptr() as usize,
+        EMPTY_PATH_AND_DONT_SYNC,
+        TYPE_AND_INODE,
+        words.as_mut_ptr() as usize,
+    ];
     // SAFETY: `words` has the 256 bytes of `struct statx`.
     unsafe { system::call(system::STATX, arguments) };
     let [mode, inode, size, device] = [words[3] >> 32, words[4], words[5], words[17]];

@@ -3,9 +3,9 @@
 use core::ffi::{c_char, c_int};
 
 use crate::layout::{Record, kind};
+use crate::log;
 use crate::system::{self, AT_FDCWD, ENOENT};
 use crate::text::Text;
-use crate::log;
 
 type Name = *const c_char;
 

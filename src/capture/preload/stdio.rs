@@ -3,11 +3,11 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
+use crate::descriptor;
 use crate::files::{self, WRITE_CREATE};
 use crate::layout::kind;
 use crate::system::{self, AT_FDCWD};
 use crate::transfers::Request;
-use crate::descriptor;
 
 /// The start of glibc's `FILE`, whose layout is fixed because `getc` and `putc` are macros.
 #[repr(C)]
@@ -60,7 +60,12 @@ fn watch<R>(file: c_int, call: impl FnOnce() -> R, log: impl FnOnce([u64; 2], [u
     result
 }
 
-fn log_range(request: fn(c_int, Option<u64>, usize) -> Request, file: c_int, [start, end]: [u64; 2], [from, to]: [u64; 2]) {
+fn log_range(
+    request: fn(c_int, Option<u64>, usize) -> Request,
+    file: c_int,
+    [start, end]: [u64; 2],
+    [from, to]: [u64; 2],
+) {
     if to > from {
         request(file, Some(from), 0).log(start, end, to - from);
     }
@@ -79,7 +84,8 @@ fn read<R>(stream: *const Stream, is_buffered: impl FnOnce(&Stream) -> bool, cal
 
 fn has_byte(stream: &Stream, byte: u8) -> bool {
     // SAFETY: the unread part of the buffer is readable.
-    stream.unread() > 0 && unsafe { core::slice::from_raw_parts(stream.read_next as *const u8, stream.unread()) }.contains(&byte)
+    stream.unread() > 0
+        && unsafe { core::slice::from_raw_parts(stream.read_next as *const u8, stream.unread()) }.contains(&byte)
 }
 
 wrap!("fread" "fread_unlocked" fn(out: usize, size: usize, count: usize, stream: *const Stream) -> usize, |call| {

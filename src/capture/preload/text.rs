@@ -40,7 +40,8 @@ impl Text {
     pub fn push_target(&mut self, link: &[u8]) {
         let [start, size] = self.room();
         // SAFETY: the kernel writes at most `size` bytes, and says how many.
-        let length = unsafe { system::call(system::READLINKAT, [AT_FDCWD as usize, link.as_ptr() as usize, start, size]) };
+        let length =
+            unsafe { system::call(system::READLINKAT, [AT_FDCWD as usize, link.as_ptr() as usize, start, size]) };
         self.length += length.unwrap_or(0);
     }
 
