@@ -13,6 +13,11 @@ const MAX_GAP_BYTES: u64 = 1024;
 /// A run goes on if a reader reads this much of it again, as it does when it changes from one buffer to another.
 const MAX_OVERLAP_BYTES: u64 = 8 << 10;
 
+/// One page fault maps at most this much, if the page cache holds the file in large folios.
+pub const MAX_FOLIO_BYTES: u64 = 2 << 20;
+/// A copy that goes on into the next folio faults within this many bytes of the folio's start.
+const MAX_STRIDE_BYTES: u64 = 256;
+
 /// One read, several equal reads in a row, or a page fault.
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -108,6 +113,12 @@ impl Accesses {
     }
 }
 
+/// How many of `count` runs of page faults are early enough to stand for the job's touches. Later touches often find
+/// their page mapped, and do so more often in a file that the job uses more.
+pub fn early_faults(count: usize) -> usize {
+    (count / 3).max(count.min(200))
+}
+
 /// Follows which visit a read belongs to, since a recording names files and not descriptors.
 #[derive(Default)]
 struct Handles {
@@ -152,7 +163,9 @@ impl Joiner<'_> {
             Action::Fault { file, offset } => {
                 let window_end = (offset | (FAULT_AROUND_BYTES - 1)).saturating_add(1);
                 let end = window_end.min(self.sizes[file as usize]).max(offset);
-                let (run, bytes) = self.extend(call(file), (offset, end), FAULT_AROUND_BYTES, 2 * FAULT_AROUND_BYTES);
+                // A folio ends at a multiple of its size, so only a fault at such a place can follow a long gap.
+ let alignment = 1 << (offset / MAX_STRIDE_BYTES * MAX_STRIDE_BYTES).trailing_zeros().min(MAX_FOLIO_BYTES.ilog2());
+ let (run, bytes) = self.extend(call(file), (offset, end), FAULT_AROUND_BYTES.max(alignment), 2 * FAULT_AROUND_BYTES);
                 let request = Request { time: event.start, thread: event.thread, run, bytes, size: 0, count: 1 };
                 self.accesses.requests.push(request);
             }

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use super::job::Job;
-use super::numbers::{is_near, quantile, roundest};
+use super::numbers::{fit_line, is_near, quantile, roundest};
 use super::units::{Arrival, USUAL_BATCH};
 use crate::base::units::Nanos;
 use crate::infer::outline::{self, Evidence};
 use crate::recording::ThreadId;
 
-/// Only the first batches show a buffer, since a small error in the batch size adds up.
-const MAX_BUFFER_BATCHES: usize = 512;
+/// Trends are taken from this many batches, since a small error in the batch size adds up.
+const MAX_EARLY_BATCHES: usize = 512;
 
 /// The reads that feed a phase's steps.
 pub struct Supply<'a> {
@@ -67,8 +67,7 @@ impl Supply<'_> {
         }
         match counted {
             Some(samples) => inferred(roundest(samples, 0.03), "the places that a worker touches for a batch"),
-            None => {
-                inferred(roundest(self.rate().unwrap_or(read / steps), 0.04), "the samples that are read for each step")
+            None => { inferred(roundest(self.rate().unwrap_or(read / steps), 0.04), "the samples that are read for each step")
             }
         }
     }
@@ -81,7 +80,7 @@ impl Supply<'_> {
             .for_each(|arrival| by_reader.entry(self.job.reader(arrival.thread)).or_default().push(arrival));
         let mut workers = Vec::new();
         for worker in self.job.workers().filter(|worker| !worker.batches.is_empty()) {
-            let Some(arrivals) = by_reader.remove(&worker.threads[0]) else { continue };
+            let Some(arrivals) = by_reader.remove(&self.job.reader(worker.threads[0])) else { continue };
             let mut batches = vec![0.0; worker.batches.len()];
             for arrival in arrivals {
                 if let Some(batch) = batches.get_mut(worker.batches.partition_point(|batch| batch.end < arrival.time)) {
@@ -95,15 +94,11 @@ impl Supply<'_> {
 
     fn counted_in_batches(&self) -> Option<f64> {
         let workers = self.by_worker_and_batch();
-        let batches = workers.iter().flatten().filter(|samples| **samples > 0.0).count();
-        if !is_near(batches as f64, self.steps.len() as f64, 0.5) && !self.is_mapped {
-            return None;
+        if self.is_mapped {
+            return touches_per_batch(&workers);
         }
-        let early = |batches: &'_ Vec<f64>| {
-            let taken = if self.is_mapped { (batches.len() / 4).max(2) } else { batches.len() };
-            Vec::from_iter(batches.iter().copied().filter(|samples| *samples > 0.0).take(taken))
-        };
-        quantile(workers.iter().flat_map(early), 0.5)
+        let batches = || workers.iter().flatten().copied().filter(|samples| *samples > 0.0);
+        quantile(batches(), 0.5).filter(|_| is_near(batches().count() as f64, self.steps.len() as f64, 0.5))
     }
 
     /// The samples that had been read when each step began.
@@ -125,10 +120,7 @@ impl Supply<'_> {
         let end = self.steps.partition_point(|step| *step <= last_read);
         let read = self.read_before_steps();
         let steady = read.get(end / 3..end).filter(|steady| steady.len() >= 4)?;
-        let middle = (steady.len() - 1) as f64 / 2.0;
-        let offsets = || (0..steady.len()).map(|step| step as f64 - middle);
-        let slope = offsets().zip(steady).map(|(offset, read)| offset * read).sum::<f64>()
-            / offsets().map(|offset| offset * offset).sum::<f64>();
+        let (_, slope) = fit_line(&Vec::from_iter(steady.iter().enumerate().map(|(step, read)| (step as f64, *read))));
         (slope > 0.0).then_some(slope)
     }
 
@@ -147,7 +139,7 @@ impl Supply<'_> {
                 (increments.collect(), f64::from(pace.prefetch.value) * batch)
             }
         };
-        let increments = &increments[..increments.len().min(MAX_BUFFER_BATCHES)];
+        let increments = &increments[..increments.len().min(MAX_EARLY_BATCHES)];
         let leads = increments.iter().scan(0.0, |lead, samples| {
             *lead += samples - batch;
             Some(*lead)
@@ -164,10 +156,35 @@ impl Supply<'_> {
         } else if burst > 3.0 * batch && burst > 1.5 * request_samples {
             // Such a buffer gives out a batch before it reads on.
             let size = roundest(size + batch, 0.08);
-            format!("{}, refill: {}", outline::count(size), outline::count(roundest(burst, 0.08).min(size)))
+            let burst = roundest(burst, 0.08).min(size);
+ let kept = size - burst;
+ // A buffer that takes whole chunks first reads only one chunk, and later holds a chunk beside what it has kept.
+ if kept > 0 && kept < burst && is_near(first + batch, burst as f64, 0.1) {
+ format!("{0}, refill: {1}, chunk: {0}", outline::count(burst), round((burst - kept) as f64))
+ } else {
+ format!("{}, refill: {}", outline::count(size), outline::count(burst))
+ }
         } else {
             round(size)
         };
         Some(format!("shuffle(buffer: {arguments})"))
     }
+}
+
+/// Only a touch of a page that the worker has not mapped yet is a fault. So a batch has fewer faults the more faults
+/// came before it, and the line through those counts starts at the number of touches.
+fn touches_per_batch(faults_by_worker_and_batch: &[Vec<f64>]) -> Option<f64> {
+    let mut points = Vec::new();
+    for batches in faults_by_worker_and_batch {
+        let batches = Vec::from_iter(batches.iter().copied().filter(|faults| *faults > 0.0));
+        let usual_at_first = quantile(batches.iter().copied().take(3), 0.5).unwrap_or(0.0);
+        let mut earlier = 0.0;
+        for faults in batches.into_iter().take(MAX_EARLY_BATCHES).take_while(|faults| *faults >= 0.3 * usual_at_first) {
+            points.push((earlier + faults / 2.0, faults));
+            earlier += faults;
+        }
+    }
+    let median = quantile(points.iter().map(|(_, faults)| *faults), 0.5)?;
+    let (start, _) = fit_line(&points);
+    Some(start.clamp(median, 3.0 * median))
 }

@@ -43,7 +43,7 @@ impl<'a> Member<'a> {
     pub fn new(job: &'a Job<'a>, source: &'a Source, stream: &'a Stream, steps: f64) -> Self {
         let is_mapped = stream.accesses.is_mapped();
         let units = Units::find(job, source, &stream.accesses, steps);
-        let order = Order::find(job, source, &units, is_mapped);
+        let order = Order::find(job, source, &units);
         Self { job, source, stream, units, order, is_mapped }
     }
 
@@ -85,7 +85,7 @@ impl<'a> Member<'a> {
         }
         match self.units.unit {
             Unit::File | Unit::Shard | Unit::CutShard(_) => {}
-            Unit::Sample => stages.push("samples".into()),
+            Unit::Sample | Unit::Record(_) => stages.push("samples".into()),
             Unit::Chunk => stages.push("chunks".into()),
             Unit::Block(bytes) => stages.push(format!("blocks({})", outline::size(bytes))),
         }
@@ -118,7 +118,8 @@ impl<'a> Member<'a> {
         let in_order = if sharing == Sharing::Fixed { [sharding, ordering] } else { [ordering, sharding] };
         stages.extend(in_order.into_iter().flatten());
         match coverage {
-            // The phase's `steps` ends the epoch, so a few more units than needed do no harm.
+            Coverage::Drawn(_) if demands.groups_batches => stages.push("draw(steps * batch)".into()),
+// The phase's `steps` ends the epoch, so a few more units than needed do no harm.
             Coverage::Drawn(_) if demands.has_steps => stages.push("draw(1e9)".into()),
             Coverage::Drawn(share) => stages.push(format!("draw({})", count(share * self.rank_share()))),
             Coverage::Part(share) if !demands.has_steps => {
@@ -129,7 +130,7 @@ impl<'a> Member<'a> {
         if demands.groups_batches {
             stages.push("group(batch)".into());
         }
-        if !matches!(self.units.unit, Unit::Block(_) | Unit::CutShard(_)) {
+        if !matches!(self.units.unit, Unit::Block(_) | Unit::Record(_) | Unit::CutShard(_)) {
             stages.extend(self.source.selection());
         }
         stages.join(" | ")
@@ -141,7 +142,7 @@ impl<'a> Member<'a> {
             Unit::File | Unit::Shard | Unit::CutShard(_) => "whole files",
             Unit::Sample => "single samples",
             Unit::Chunk => "chunks",
-            Unit::Block(_) => "ranges of bytes",
+            Unit::Block(_) | Unit::Record(_) => "ranges of bytes",
         };
         let how = match self.order.sequence {
             _ if self.units.pieces.is_empty() => return "the page faults were not recorded".into(),

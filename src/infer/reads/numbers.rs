@@ -17,6 +17,17 @@ pub fn weighted_quantile(values: impl IntoIterator<Item = (f64, f64)>, share: f6
     reached.or(values.last()).map(|(value, _)| *value)
 }
 
+/// The line that fits the points best, as its value at 0 and its slope. The slope is 0 if all points have one `x`.
+pub fn fit_line(points: &[(f64, f64)]) -> (f64, f64) {
+    let mean = |of: fn(&(f64, f64)) -> f64| points.iter().map(of).sum::<f64>() / points.len().max(1) as f64;
+    let mean_x = mean(|(x, _)| *x);
+    let mean_y = mean(|(_, y)| *y);
+    let spread: f64 = points.iter().map(|(x, _)| (x - mean_x).powi(2)).sum();
+    let covariance: f64 = points.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum();
+    let slope = if spread > 0.0 { covariance / spread } else { 0.0 };
+    (mean_y - slope * mean_x, slope)
+}
+
 /// Whether two numbers differ by at most `tolerance` times the larger number.
 pub fn is_near(a: f64, b: f64, tolerance: f64) -> bool {
     (a - b).abs() <= tolerance * a.max(b)

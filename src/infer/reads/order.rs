@@ -15,6 +15,8 @@ pub const MIN_FORWARD_SHARE: f64 = 0.85;
 const MEDIAN_DISTANCE: f64 = 0.2929;
 /// A window shows only among this many moves.
 const MIN_MOVES: usize = 64;
+/// Within windows, only this share of the moves may leave the window, as a move to the next file does.
+const MAX_LONG_MOVES: f64 = 0.15;
 /// A shuffle repeats nothing until it has taken everything, but a reader may repeat a few units to fill its last batch.
 const MAX_EARLY_REPEATS: f64 = 0.03;
 
@@ -63,7 +65,7 @@ impl Sharing {
 }
 
 impl Order {
-    pub fn find(job: &Job, source: &Source, units: &Units, is_mapped: bool) -> Self {
+    pub fn find(job: &Job, source: &Source, units: &Units) -> Self {
         let pieces = &units.pieces;
         if pieces.is_empty() {
             return Self { sequence: Sequence::Shuffled, sharing: Sharing::Dealt, passes: None };
@@ -75,8 +77,7 @@ impl Order {
         {
             order.sharing = Sharing::Contiguous;
         }
-        // A page that is mapped already causes no fault, so faults say nothing of repeats.
-        if !is_mapped || units.unit.is_whole_file() {
+        if units.shows_repeats {
             order.count_repeats(job, pieces, units.unit);
         }
         order
@@ -182,12 +183,14 @@ impl Places {
         }
         let distance = quantile(self.moves.iter().map(|(distance, _)| distance.abs()), 0.5).unwrap_or(0.0);
         let window = distance / MEDIAN_DISTANCE;
+// Short moves also come from a sample that lies in several places, but then other moves are long.
+let has_long_moves = share_of(&self.moves, |(distance, _)| distance.abs() > 2.0 * window) > MAX_LONG_MOVES;
         let unit_bytes = if units.unit.is_whole_file() || source.is_chunked_folder {
             self.bytes / self.starts.len().max(1) as f64
         } else {
             source.bytes() / units.all_units
         };
-        if self.moves.len() < MIN_MOVES || window > 0.3 * self.bytes / f64::from(job.ranks) || window < 2.0 * unit_bytes
+        if has_long_moves || self.moves.len() < MIN_MOVES || window > 0.3 * self.bytes / f64::from(job.ranks) || window < 2.0 * unit_bytes
         {
             return Sequence::Shuffled;
         }

@@ -43,7 +43,7 @@ pub fn headers(member: &Member, opening: Opening) -> Option<Block> {
             let blocks = member.source.lengths.iter().map(|len| len.div_ceil(HEADER_BYTES) as f64).sum();
             (format!("blocks({})", outline::size(HEADER_BYTES)), blocks)
         }
-        Unit::File | Unit::Shard | Unit::CutShard(_) => return None,
+        Unit::File | Unit::Shard | Unit::CutShard(_) | Unit::Record(_) => return None,
     };
     let stride = outline::count((units / files).ceil().max(1.0) as u64);
     let mut block = Block::new("phase", "headers");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::accesses::Accesses;
+use super::accesses::{Accesses, early_faults};
 use super::formats::Formats;
 use super::job::Job;
 use super::source::{Source, enclosing_files};
@@ -137,13 +137,13 @@ fn blended_corpora(job: &Job, files: Vec<FileId>, events: &[&Event]) -> Vec<(Vec
         return vec![(files, false)];
     }
     let (_, in_loop) = divide_at_loop(job, events);
-    let mut runs_by_file: BTreeMap<FileId, f64> = BTreeMap::new();
-    in_loop.runs.iter().for_each(|run| *runs_by_file.entry(run.file).or_default() += 1.0);
+    let runs = &in_loop.runs[..if in_loop.is_mapped() { early_faults(in_loop.runs.len()) } else { in_loop.runs.len() }];
+let mut runs_by_file: BTreeMap<FileId, f64> = BTreeMap::new(); runs.iter().for_each(|run| *runs_by_file.entry(run.file).or_default() += 1.0);
     let share = |corpus: &[FileId], weight: &dyn Fn(&FileId) -> f64| {
         corpus.iter().map(weight).sum::<f64>() / files.iter().map(weight).sum::<f64>()
     };
     // Chance moves a share by less than 0.5 / √n in most recordings, and hardly ever by three times as much.
-    let min_difference = MIN_WEIGHT_DIFFERENCE.max(1.5 / (in_loop.runs.len() as f64).sqrt());
+    let min_difference = MIN_WEIGHT_DIFFERENCE.max(1.5 / (runs.len() as f64).sqrt());
     let has_weight = |corpus: &Vec<FileId>| {
         let of_runs = share(corpus, &|file| runs_by_file.get(file).copied().unwrap_or(0.0));
         (of_runs - share(corpus, &|file| job.sizes[*file as usize] as f64)).abs() > min_difference

@@ -67,7 +67,7 @@ fn pictures_with_masks_are_an_each() {
         pictures("images")(script, thread, number);
         script.picture(thread, &format!("/d/masks/{number}.jpg"), 90_000);
     });
-    let member = |name| format!("from_{name} {{ read = {name} | shuffle | shard | group(batch) }}");
+    let member = |name| format!("from_{name} {{ read = {name} | shuffle | shard }}");
     let members = format!("{}; {}", member("data"), member("data_2"));
     assert_eq!(script.phases(), format!("train {{ each = [from_data, from_data_2]; {LOOP}; {PILLOW}; {members} }}"));
 }
@@ -158,6 +158,12 @@ fn reads_ahead_of_the_batches_are_a_shuffle_buffer() {
         streamed(|given| 400 + (given - 1) / 200 * 200 - given),
         "data | shard | shuffle(buffer: 400, refill: 200)"
     );
+}
+
+#[test]
+fn a_buffer_that_takes_whole_chunks_is_told_from_one_that_refills() {
+    let stream = streamed(|given| (given + 200).next_multiple_of(500) - given);
+    assert_eq!(stream, "data | shard | shuffle(buffer: 500, refill: 300, chunk: 500)");
 }
 
 #[test]

@@ -1,0 +1,67 @@
+//! Units for a job that reads parts of files in a way that no known format explains: ranges of one size.
+
+use super::{Arrival, Finder, MIN_PIECES_PER_STEP, PAGE_BYTES, Piece, Unit, Units, arrival, piece};
+use crate::infer::files::FAULT_AROUND_BYTES;
+use crate::infer::reads::accesses::{Run, Visit};
+use crate::infer::reads::numbers::{quantile, share_of};
+
+/// A run that is this many times shorter than the mean is a look into an index.
+const MAX_SHORTNESS: f64 = 16.0;
+/// With this many visits, a job that opens a file for every few runs is taken to open it for each sample.
+const MIN_VISITS: usize = 32;
+const MAX_RUNS_PER_SAMPLE: usize = 3;
+/// If the short last blocks of the files would lower the mean by more than this, they are left out.
+const MAX_SHORTFALL: f64 = 0.02;
+
+impl Finder<'_> {
+    pub(super) fn ranges(&self) -> Units {
+        let accesses = self.accesses;
+        let pieces = self.ranges_read();
+        let usual = quantile(pieces.iter().map(|piece| piece.bytes as f64), 0.5).unwrap_or(1.0).max(1.0);
+        let one_each = || pieces.iter().map(|piece| arrival(piece, 1.0)).collect();
+        let (bytes, arrivals) = if accesses.is_mapped() && usual <= FAULT_AROUND_BYTES as f64 {
+            (PAGE_BYTES as f64, one_each())
+        } else if (pieces.len() as f64) < MIN_PIECES_PER_STEP * self.steps {
+            let bytes = (accesses.bytes() / self.steps).round().max(1.0);
+            (bytes, self.arrivals_by_bytes(bytes))
+        } else if share_of(&pieces, |piece| piece.bytes as f64 == usual) >= 0.6 {
+            let count = |piece: &Piece| (piece.bytes as f64 / usual).round().max(1.0);
+            (usual, pieces.iter().map(|piece| arrival(piece, count(piece))).collect())
+        } else {
+            (accesses.bytes() / pieces.len().max(1) as f64, one_each())
+        };
+        let bytes = (bytes.round() as u64).max(1);
+        let blocks: f64 = self.source.lengths.iter().map(|len| len.div_ceil(bytes) as f64).sum();
+        let records: f64 = self.source.lengths.iter().map(|len| (len / bytes) as f64).sum();
+        let has_short_blocks = self.source.bytes() < (1.0 - MAX_SHORTFALL) * blocks * bytes as f64;
+        let read_bytes = arrivals.iter().map(|arrival: &Arrival| arrival.samples).sum::<f64>() * bytes as f64;
+        let job_reads_short_blocks = accesses.bytes() < (1.0 - MAX_SHORTFALL) * read_bytes;
+        let (unit, all_units) = if has_short_blocks && !job_reads_short_blocks && records > 0.0 {
+            (Unit::Record(bytes), records)
+        } else {
+            (Unit::Block(bytes), blocks)
+        };
+        Units { unit, pieces, arrivals, all_units, all_samples: all_units, shows_repeats: !accesses.is_mapped() }
+    }
+
+    /// Each run is a piece, or else each visit if the job opens a file for every few runs.
+    fn ranges_read(&self) -> Vec<Piece> {
+        let accesses = self.accesses;
+        let min_bytes = accesses.bytes() / accesses.runs.len().max(1) as f64 / MAX_SHORTNESS;
+        let is_record = |run: &&Run| !self.is_header(run) && run.len() as f64 >= min_bytes;
+        let runs: Vec<Piece> = accesses.runs.iter().filter(is_record).map(piece).collect();
+        let visits = accesses.visits.len();
+        let opens_for_each_sample = accesses.opens.len() >= visits
+            && visits >= self.source.files.len().max(MIN_VISITS)
+            && visits as f64 >= 2.0 * self.steps
+            && (visits + 1..=MAX_RUNS_PER_SAMPLE * visits).contains(&runs.len());
+        if !opens_for_each_sample && !runs.is_empty() {
+            return runs;
+        }
+        // The run that was read last is the sample's own, whereas the first may be the same header each time.
+        let mut last_runs = vec![0; visits];
+        accesses.runs.iter().enumerate().for_each(|(position, run)| last_runs[run.visit as usize] = position);
+        let whole_visit = |(visit, run): (&Visit, usize)| Piece { time: visit.time, bytes: visit.bytes, ..piece(&accesses.runs[run]) };
+        accesses.visits.iter().zip(last_runs).map(whole_visit).filter(|piece| piece.bytes as f64 >= min_bytes).collect()
+    }
+}
