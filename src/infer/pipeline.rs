@@ -1,11 +1,12 @@
 //! Runs the steps of the inference in turn, and joins their blocks into one workload.
 
+use super::files;
 use super::outline::{self, Block, Evidence};
+use super::pace::{self, Pace};
 use super::reads::formats::Formats;
 use super::reads::{self, Dataset, Reads};
 use super::writes::{self, Outputs, Writes};
-use super::{files, pace};
-use crate::recording::{FileId, Recording};
+use crate::recording::{FileId, Recording, Times, Tool};
 
 /// A scan of existing data passes over folders whose names start with `_`.
 const OUTPUT_FOLDER: &str = "_output";
@@ -61,8 +62,26 @@ pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
         Target { name: block.name.clone(), files: [read, files.clone()] }
     };
     let targets = reads.datasets.iter().map(of_data).chain(writes.stores.iter().map(of_output)).collect();
-    let doubts = reads.doubts.clone();
+    let mut doubts = reads.doubts.clone();
+    doubts.extend(limit_of_times(recording, &pace).map(String::from));
     Some(Model { workload: workload(reads, writes), targets, doubts, is_output })
+}
+
+/// What another tool's times cannot tell about the job's pace.
+fn limit_of_times(recording: &Recording, pace: &Pace) -> Option<&'static str> {
+    match (recording.tool, recording.times) {
+        _ if pace.loops.is_empty() => None,
+        (_, Times::OrderOnly) => {
+            Some("the trace has no times, so the model has no `compute` and reads as fast as it can")
+        }
+        (Tool::DarshanCounters, _) => {
+            Some("Darshan's counters show no steps, so the model has no `compute` and reads as fast as it can")
+        }
+        _ if pace.compute.is_none() => None,
+        (_, Times::StartsOnly) => Some("the trace has no durations, so `compute` may include time in the job's calls"),
+        (Tool::Strace, _) => Some("strace slows each call, so `compute` and `preprocess` are longer than without it"),
+        _ => None,
+    }
 }
 
 fn workload(mut reads: Reads, writes: Writes) -> Block {

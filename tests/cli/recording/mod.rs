@@ -5,3 +5,4 @@ mod outputs;
 mod plans;
 mod round_trip;
 mod staged_job;
+mod traces;

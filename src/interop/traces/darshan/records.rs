@@ -147,11 +147,12 @@ pub fn stdio(input: &mut Input, version: u32) -> io::Result<Counters> {
     }
     let counter = |index: usize| count(counters[index]);
     let traffic = |calls: u64, bytes: u64, highest_byte: u64, span: Range<Nanos>, busy: Nanos| {
-        // The kernel gets small calls as whole buffers.
-        let buffers = bytes.div_ceil(STREAM_BUFFER_BYTES);
-        let requests = calls.min(buffers);
-        let sizes =
-            if buffers <= calls { vec![(STREAM_BUFFER_BYTES, bytes / STREAM_BUFFER_BYTES)] } else { Vec::new() };
+        // The kernel gets small calls as whole buffers, and one more for the rest of each open.
+        let visits = counter(0).min(calls).max(1);
+        let buffers = (bytes / visits).div_ceil(STREAM_BUFFER_BYTES).saturating_mul(visits);
+        let full_buffers = bytes / visits / STREAM_BUFFER_BYTES * visits;
+        let requests = calls.min(buffers).max(bytes.min(1));
+        let sizes = if buffers <= calls { vec![(STREAM_BUFFER_BYTES, full_buffers)] } else { Vec::new() };
         let extent = extent(bytes, highest_byte);
         Traffic { requests, bytes, extent, consecutive: requests, forward: requests, sizes, span, busy }
     };
