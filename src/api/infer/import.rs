@@ -4,15 +4,15 @@ use std::fs;
 use std::path::Path;
 
 use super::{FILE_NAME, InferOptions, workload};
+use crate::api::record;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;
 use crate::interop::traces;
-use crate::recording::Recording;
 use crate::result::{Conversion, Status};
 
 /// Whether `path` is the folder of a recording, or a trace of Darshan, DFTracer, strace or fio, or a folder of traces.
 pub fn is_trace(path: &Path) -> bool {
-    Recording::is_stored_in(path) || traces::is_trace(path)
+    record::is_recording(path) || traces::is_trace(path)
 }
 
 /// Infers a workload from a recording or from traces. With `out`, which must be a new or empty folder, it also stores
@@ -24,7 +24,7 @@ pub fn import_recording(path: &Path, options: &InferOptions, out: Option<&Path>)
         let message = format!("{} exists already, and is no empty folder", out.display());
         return Err(Diagnostic::new(Code::Usage, message).help("give `--out` a new folder").into());
     }
-    let recording = if Recording::is_stored_in(path) { Recording::load(path) } else { traces::read(path) }?;
+    let recording = if record::is_recording(path) { record::open(path) } else { traces::read(path) }?;
     let inferred = workload(&recording, options)?;
     if let Some(out) = out {
         fs::create_dir_all(out).map_err(|error| Diagnostic::io("create", out, &error))?;
