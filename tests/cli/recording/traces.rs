@@ -47,5 +47,5 @@ fn a_model_says_what_its_trace_lacks() {
 
     assert!(import(&sandbox, "full.strace.gz").1.contains("strace slows each call"));
     sandbox.write("untimed", "open(\"/d/a\", O_RDONLY) = 3\nread(3, \"\", 9000000) = 9000000\n");
-    assert!(sandbox.run("import untimed").exits(0).stdout.contains("The trace has no times"));
+    assert!(sandbox.run("import untimed").exits(0).stderr.contains("the trace has no times"));
 }
