@@ -142,7 +142,13 @@ impl Finder<'_> {
             thread: request.thread,
             samples: request.bytes as f64 / sample_bytes.max(f64::MIN_POSITIVE),
         };
-        self.accesses.requests.iter().map(arrival).collect()
+        // A reader of a table starts with the end of the file, which holds no samples.
+ let is_footer = |(position, request): &(usize, &Request)| {
+ let run = &self.accesses.runs[request.run as usize];
+ let visit = &self.accesses.visits[run.visit as usize];
+ self.source.is_table() && visit.first_request as usize == *position && run.start > 0 && run.end == self.job.sizes[run.file as usize]
+ };
+ self.accesses.requests.iter().enumerate().filter(|request| !is_footer(request)).map(|(_, request)| arrival(request)).collect()
     }
 }
 
