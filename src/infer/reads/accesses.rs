@@ -164,8 +164,10 @@ impl Joiner<'_> {
                 let window_end = (offset | (FAULT_AROUND_BYTES - 1)).saturating_add(1);
                 let end = window_end.min(self.sizes[file as usize]).max(offset);
                 // A folio ends at a multiple of its size, so only a fault at such a place can follow a long gap.
- let alignment = 1 << (offset / MAX_STRIDE_BYTES * MAX_STRIDE_BYTES).trailing_zeros().min(MAX_FOLIO_BYTES.ilog2());
- let (run, bytes) = self.extend(call(file), (offset, end), FAULT_AROUND_BYTES.max(alignment), 2 * FAULT_AROUND_BYTES);
+                let alignment =
+                    1 << (offset / MAX_STRIDE_BYTES * MAX_STRIDE_BYTES).trailing_zeros().min(MAX_FOLIO_BYTES.ilog2());
+                let (run, bytes) =
+                    self.extend(call(file), (offset, end), FAULT_AROUND_BYTES.max(alignment), 2 * FAULT_AROUND_BYTES);
                 let request = Request { time: event.start, thread: event.thread, run, bytes, size: 0, count: 1 };
                 self.accesses.requests.push(request);
             }

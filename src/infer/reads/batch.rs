@@ -67,7 +67,8 @@ impl Supply<'_> {
         }
         match counted {
             Some(samples) => inferred(roundest(samples, 0.03), "the places that a worker touches for a batch"),
-            None => { inferred(roundest(self.rate().unwrap_or(read / steps), 0.04), "the samples that are read for each step")
+            None => {
+                inferred(roundest(self.rate().unwrap_or(read / steps), 0.04), "the samples that are read for each step")
             }
         }
     }
@@ -157,13 +158,13 @@ impl Supply<'_> {
             // Such a buffer gives out a batch before it reads on.
             let size = roundest(size + batch, 0.08);
             let burst = roundest(burst, 0.08).min(size);
- let kept = size - burst;
- // A buffer that takes whole chunks first reads only one chunk, and later holds a chunk beside what it has kept.
- if kept > 0 && kept < burst && is_near(first + batch, burst as f64, 0.1) {
- format!("{0}, refill: {1}, chunk: {0}", outline::count(burst), round((burst - kept) as f64))
- } else {
- format!("{}, refill: {}", outline::count(size), outline::count(burst))
- }
+            let kept = size - burst;
+            // A buffer that takes whole chunks first reads only one chunk, and later holds a chunk beside what it has kept.
+            if kept > 0 && kept < burst && is_near(first + batch, burst as f64, 0.1) {
+                format!("{0}, refill: {1}, chunk: {0}", outline::count(burst), round((burst - kept) as f64))
+            } else {
+                format!("{}, refill: {}", outline::count(size), outline::count(burst))
+            }
         } else {
             round(size)
         };

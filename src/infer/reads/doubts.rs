@@ -25,10 +25,11 @@ pub fn find(job: &Job, members: &[Member], activity: &Activity) -> Vec<String> {
         doubts.push("the job maps its data, and the recording has no page faults, so what it reads is assumed".into());
     }
     let is_streamed = members.iter().any(|member| !member.units.unit.is_one_sample());
- if is_streamed && job.is_cut_short() && (1..MIN_STREAMED_STEPS * job.ranks as usize).contains(&activity.steps.len()) {
- doubts.push("a shuffle buffer may still have been filling when the recording ended, so check `batch` or record for longer".into());
- }
- for member in members.iter().filter(|member| member.units.unit.is_whole_file()) {
+    if is_streamed && job.is_cut_short() && (1..MIN_STREAMED_STEPS * job.ranks as usize).contains(&activity.steps.len())
+    {
+        doubts.push("a shuffle buffer may still have been filling when the recording ended, so check `batch` or record for longer".into());
+    }
+    for member in members.iter().filter(|member| member.units.unit.is_whole_file()) {
         let opens = member.stream.accesses.opens.len() as f64 / member.units.pieces.len().max(1) as f64;
         if opens > MAX_OPENS_PER_VISIT {
             let times = human::figure(opens);

@@ -49,22 +49,25 @@ impl<'a> Job<'a> {
     }
 
     fn assign_workers(&mut self) {
-let mut consumers = HashMap::new();
-let are_alone = self.pace.workers.value == 0 && !self.is_pool_of_loops();
+        let mut consumers = HashMap::new();
+        let are_alone = self.pace.workers.value == 0 && !self.is_pool_of_loops();
         for (rank, one) in (0..).zip(&self.pace.loops) {
             self.ranks_of_threads[one.consumer as usize] = rank;
             if are_alone {
- // A library's own threads may read for the loop while it waits.
- let process = self.recording.threads[one.consumer as usize].process;
- consumers.insert(process, one.consumer);
- }
- for worker in &one.workers {
+                // A library's own threads may read for the loop while it waits.
+                let process = self.recording.threads[one.consumer as usize].process;
+                consumers.insert(process, one.consumer);
+            }
+            for worker in &one.workers {
                 for thread in &worker.threads {
                     self.ranks_of_threads[*thread as usize] = rank;
-                    self.readers[*thread as usize] = if are_alone { one.consumer } else { worker.threads[0] }; } } }
- for (thread, reader) in self.recording.threads.iter().zip(&mut self.readers) {
- *reader = consumers.get(&thread.process).copied().unwrap_or(*reader);
- }
+                    self.readers[*thread as usize] = if are_alone { one.consumer } else { worker.threads[0] };
+                }
+            }
+        }
+        for (thread, reader) in self.recording.threads.iter().zip(&mut self.readers) {
+            *reader = consumers.get(&thread.process).copied().unwrap_or(*reader);
+        }
     }
 
     pub fn has_steps(&self) -> bool {

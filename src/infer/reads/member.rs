@@ -119,7 +119,7 @@ impl<'a> Member<'a> {
         stages.extend(in_order.into_iter().flatten());
         match coverage {
             Coverage::Drawn(_) if demands.groups_batches => stages.push("draw(steps * batch)".into()),
-// The phase's `steps` ends the epoch, so a few more units than needed do no harm.
+            // The phase's `steps` ends the epoch, so a few more units than needed do no harm.
             Coverage::Drawn(_) if demands.has_steps => stages.push("draw(1e9)".into()),
             Coverage::Drawn(share) => stages.push(format!("draw({})", count(share * self.rank_share()))),
             Coverage::Part(share) if !demands.has_steps => {

@@ -51,7 +51,9 @@ pub fn find(job: &Job, accesses: &Accesses, units: &Units, circumstances: &Circu
     }
     let mut ways = vec![(Opening::PerFile, changes)];
     if !units.unit.is_whole_file() {
-        let per_unit = circumstances.grouped_steps.map_or(units.samples_read() / units.samples_per_unit(), |steps| steps.max(changes));
+        let per_unit = circumstances
+            .grouped_steps
+            .map_or(units.samples_read() / units.samples_per_unit(), |steps| steps.max(changes));
         if units.unit.is_one_sample() {
             ways.push((Opening::PerSample, units.samples_read()));
         }

@@ -183,14 +183,17 @@ impl Places {
         }
         let distance = quantile(self.moves.iter().map(|(distance, _)| distance.abs()), 0.5).unwrap_or(0.0);
         let window = distance / MEDIAN_DISTANCE;
-// Short moves also come from a sample that lies in several places, but then other moves are long.
-let has_long_moves = share_of(&self.moves, |(distance, _)| distance.abs() > 2.0 * window) > MAX_LONG_MOVES;
+        // Short moves also come from a sample that lies in several places, but then other moves are long.
+        let has_long_moves = share_of(&self.moves, |(distance, _)| distance.abs() > 2.0 * window) > MAX_LONG_MOVES;
         let unit_bytes = if units.unit.is_whole_file() || source.is_chunked_folder {
             self.bytes / self.starts.len().max(1) as f64
         } else {
             source.bytes() / units.all_units
         };
-        if has_long_moves || self.moves.len() < MIN_MOVES || window > 0.3 * self.bytes / f64::from(job.ranks) || window < 2.0 * unit_bytes
+        if has_long_moves
+            || self.moves.len() < MIN_MOVES
+            || window > 0.3 * self.bytes / f64::from(job.ranks)
+            || window < 2.0 * unit_bytes
         {
             return Sequence::Shuffled;
         }

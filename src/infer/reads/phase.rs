@@ -144,10 +144,12 @@ impl Writer<'_> {
         let first = &self.members[0];
         let batch_samples = batch.map_or(0.0, |batch| batch.samples as f64);
         let in_steps = batch_samples * self.step_times.len() as f64;
- // A job that has read everything to the end has used it, even if a few of its steps were not told apart.
- let passes_read = self.samples_read() / self.samples_per_pass();
- let has_finished = !self.job.is_cut_short() && is_near(passes_read, passes_read.round(), 0.005) && is_near(in_steps, self.samples_read(), 0.15);
- let samples = if batch.is_none() || has_finished { self.samples_read() } else { in_steps };
+        // A job that has read everything to the end has used it, even if a few of its steps were not told apart.
+        let passes_read = self.samples_read() / self.samples_per_pass();
+        let has_finished = !self.job.is_cut_short()
+            && is_near(passes_read, passes_read.round(), 0.005)
+            && is_near(in_steps, self.samples_read(), 0.15);
+        let samples = if batch.is_none() || has_finished { self.samples_read() } else { in_steps };
         let readers = f64::from(self.job.pace.workers.value.max(1)) * f64::from(self.job.ranks);
         let bursts = self.activity.bursts;
         let signs = Signs {
@@ -261,7 +263,12 @@ impl Writer<'_> {
         let is_cut_by_stage = matches!(coverage, Coverage::Subset(_)) && self.members[0].units.unit.is_one_sample();
         if demands.has_steps && coverage != Coverage::All && !is_cut_by_stage {
             let steps = (self.step_times.len() as f64 / f64::from(self.job.ranks) / epochs as f64).round().max(1.0);
-            let reason = match coverage { Coverage::Part(_) if self.job.is_cut_short() => "the recording ends here; remove this for a whole epoch", _ => "" };
+            let reason = match coverage {
+                Coverage::Part(_) if self.job.is_cut_short() => {
+                    "the recording ends here; remove this for a whole epoch"
+                }
+                _ => "",
+            };
             block.set("steps", outline::count(steps as u64), Measured, reason);
         }
         let accesses = &self.members[0].stream.accesses;
@@ -275,8 +282,10 @@ impl Writer<'_> {
 
     fn add_members(&self, block: &mut Block, inner: Vec<Block>, demands: &Demands) {
         let early_end = self.arrivals.get(early_faults(self.arrivals.len())).map_or(Nanos::MAX, |arrival| arrival.time);
- let units_read = |member: &Member| match &member.units {
- units if member.is_mapped && units.unit.is_one_sample() => units.arrivals.partition_point(|arrival| arrival.time < early_end).max(1) as f64,
+        let units_read = |member: &Member| match &member.units {
+            units if member.is_mapped && units.unit.is_one_sample() => {
+                units.arrivals.partition_point(|arrival| arrival.time < early_end).max(1) as f64
+            }
 
             units if units.unit.is_whole_file() => units.pieces.len().max(1) as f64,
             units => (units.samples_read() / units.samples_per_unit()).max(1.0),

@@ -162,7 +162,9 @@ impl Source {
             (Some(_), _) => block.set("format", "raw", Inferred, "the job's reads do not follow the format's samples"),
             (None, _) => block.set("format", "raw", Inferred, "wlrun reads these files as mere bytes"),
         }
-        set_sample_size(&mut block, unit); block }
+        set_sample_size(&mut block, unit);
+        block
+    }
 
     fn describe_twin(&self, job: &Job, unit: Unit, block: &mut Block) {
         let count = self.lengths.len() as f64;
@@ -174,7 +176,10 @@ impl Source {
         if folders > 1 {
             block.set("folders", outline::count(folders as u64), Measured, "");
         }
-        if let Unit::CutShard(bytes) | Unit::Record(bytes) = unit { block.set("samples_per_file", outline::count((mean as u64 / bytes).max(1)), Inferred, ""); return set_sample_size(block, unit); }
+        if let Unit::CutShard(bytes) | Unit::Record(bytes) = unit {
+            block.set("samples_per_file", outline::count((mean as u64 / bytes).max(1)), Inferred, "");
+            return set_sample_size(block, unit);
+        }
         // With few random sizes, a wide spread could give any total. The cap keeps the total within a few percent.
         let variance = self.lengths.iter().map(|len| (*len as f64 - mean).powi(2)).sum::<f64>() / count;
         let stdev = variance.sqrt().min(0.02 * mean * count.sqrt());
@@ -191,11 +196,13 @@ impl Source {
 }
 
 fn set_sample_size(block: &mut Block, unit: Unit) {
- match unit {
- Unit::CutShard(bytes) => block.set("sample_size", outline::size(bytes), Assumed, "only a batch's bytes are known"),
- Unit::Record(bytes) => block.set("sample_size", outline::size(bytes), Measured, "what the job reads at a time"),
- _ => {}
- }
+    match unit {
+        Unit::CutShard(bytes) => {
+            block.set("sample_size", outline::size(bytes), Assumed, "only a batch's bytes are known")
+        }
+        Unit::Record(bytes) => block.set("sample_size", outline::size(bytes), Measured, "what the job reads at a time"),
+        _ => {}
+    }
 }
 
 /// The folders that hold the files and count as files themselves. The list is empty unless every file lies in one.

@@ -138,7 +138,8 @@ fn blended_corpora(job: &Job, files: Vec<FileId>, events: &[&Event]) -> Vec<(Vec
     }
     let (_, in_loop) = divide_at_loop(job, events);
     let runs = &in_loop.runs[..if in_loop.is_mapped() { early_faults(in_loop.runs.len()) } else { in_loop.runs.len() }];
-let mut runs_by_file: BTreeMap<FileId, f64> = BTreeMap::new(); runs.iter().for_each(|run| *runs_by_file.entry(run.file).or_default() += 1.0);
+    let mut runs_by_file: BTreeMap<FileId, f64> = BTreeMap::new();
+    runs.iter().for_each(|run| *runs_by_file.entry(run.file).or_default() += 1.0);
     let share = |corpus: &[FileId], weight: &dyn Fn(&FileId) -> f64| {
         corpus.iter().map(weight).sum::<f64>() / files.iter().map(weight).sum::<f64>()
     };

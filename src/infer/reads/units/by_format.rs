@@ -110,7 +110,8 @@ impl Finder<'_> {
     fn samples_of_several_ranges(&self, measures: &Measures) -> Option<(Vec<Piece>, Vec<Arrival>)> {
         let Measures { sample_read, longest_range, sample_stored, typical_run, .. } = *measures;
         let pieces = self.main_pieces(measures);
-        let is_in_order = typical_run > longest_range && sample_read <= 1.5 * sample_stored && self.goes_forward(&pieces);
+        let is_in_order =
+            typical_run > longest_range && sample_read <= 1.5 * sample_stored && self.goes_forward(&pieces);
         let fits = self.source.is_chunked_folder || is_in_order || is_near(typical_run, longest_range, 0.35);
         fits.then(|| (pieces, self.arrivals_by_bytes(sample_read)))
     }
@@ -118,7 +119,8 @@ impl Finder<'_> {
     /// Records may differ in size, so each run counts as one unless it is longer than any record.
     fn records(&self, measures: &Measures) -> Option<(Vec<Piece>, Vec<Arrival>)> {
         let Measures { format, sample_read, longest_range, .. } = *measures;
-        let is_record = |run: &&Run| run.len() >= format.min_sample_bytes.min(longest_range as u64) / 2 && !self.is_header(run);
+        let is_record =
+            |run: &&Run| run.len() >= format.min_sample_bytes.min(longest_range as u64) / 2 && !self.is_header(run);
         let pieces: Vec<Piece> = self.accesses.runs.iter().filter(is_record).map(piece).collect();
         let longest_record = 1.5 * (format.max_sample_bytes as f64).max(longest_range) + BUFFER_BYTES as f64;
         let count = |piece: &Piece| match piece.bytes as f64 {

@@ -117,13 +117,27 @@ impl Finder<'_> {
         if self.steps == 0.0 || (files >= 32.0 && maps.len() as f64 >= self.steps) {
             let pieces: Vec<Piece> = maps.iter().map(piece).collect();
             let arrivals = pieces.iter().map(|piece| arrival(piece, 1.0)).collect();
-            return Units { unit: Unit::File, pieces, arrivals, all_units: files, all_samples: files, shows_repeats: true };
+            return Units {
+                unit: Unit::File,
+                pieces,
+                arrivals,
+                all_units: files,
+                all_samples: files,
+                shows_repeats: true,
+            };
         }
         let (unit, all_samples) = match &self.source.format {
             Some(format) => (Unit::Sample, format.samples as f64),
             None => (Unit::Block(PAGE_BYTES), (self.source.bytes() / PAGE_BYTES as f64).ceil()),
         };
-        Units { unit, pieces: Vec::new(), arrivals: Vec::new(), all_units: all_samples, all_samples, shows_repeats: false }
+        Units {
+            unit,
+            pieces: Vec::new(),
+            arrivals: Vec::new(),
+            all_units: all_samples,
+            all_samples,
+            shows_repeats: false,
+        }
     }
 
     /// Whether a run is a look into a header or an index, right after an open and before one or two longer runs.
@@ -143,12 +157,21 @@ impl Finder<'_> {
             samples: request.bytes as f64 / sample_bytes.max(f64::MIN_POSITIVE),
         };
         // A reader of a table starts with the end of the file, which holds no samples.
- let is_footer = |(position, request): &(usize, &Request)| {
- let run = &self.accesses.runs[request.run as usize];
- let visit = &self.accesses.visits[run.visit as usize];
- self.source.is_table() && visit.first_request as usize == *position && run.start > 0 && run.end == self.job.sizes[run.file as usize]
- };
- self.accesses.requests.iter().enumerate().filter(|request| !is_footer(request)).map(|(_, request)| arrival(request)).collect()
+        let is_footer = |(position, request): &(usize, &Request)| {
+            let run = &self.accesses.runs[request.run as usize];
+            let visit = &self.accesses.visits[run.visit as usize];
+            self.source.is_table()
+                && visit.first_request as usize == *position
+                && run.start > 0
+                && run.end == self.job.sizes[run.file as usize]
+        };
+        self.accesses
+            .requests
+            .iter()
+            .enumerate()
+            .filter(|request| !is_footer(request))
+            .map(|(_, request)| arrival(request))
+            .collect()
     }
 }
 

@@ -61,7 +61,11 @@ impl Finder<'_> {
         // The run that was read last is the sample's own, whereas the first may be the same header each time.
         let mut last_runs = vec![0; visits];
         accesses.runs.iter().enumerate().for_each(|(position, run)| last_runs[run.visit as usize] = position);
-        let whole_visit = |(visit, run): (&Visit, usize)| Piece { time: visit.time, bytes: visit.bytes, ..piece(&accesses.runs[run]) };
+        let whole_visit = |(visit, run): (&Visit, usize)| Piece {
+            time: visit.time,
+            bytes: visit.bytes,
+            ..piece(&accesses.runs[run])
+        };
         accesses.visits.iter().zip(last_runs).map(whole_visit).filter(|piece| piece.bytes as f64 >= min_bytes).collect()
     }
 }

@@ -46,8 +46,9 @@ impl Finder<'_> {
     pub(super) fn whole_files(&self) -> Units {
         // A look at a file's header is no visit worth counting.
         let is_real = |visit: &&Visit| {
-            visit.bytes as f64 >= 0.25 * self.source.read_share * self.job.sizes[visit.file as usize] as f64 || has_mapped_all(self.job, self.accesses, visit)
-};
+            visit.bytes as f64 >= 0.25 * self.source.read_share * self.job.sizes[visit.file as usize] as f64
+                || has_mapped_all(self.job, self.accesses, visit)
+        };
         let piece = |visit: &Visit| Piece {
             time: visit.time,
             thread: visit.thread,
@@ -78,6 +79,9 @@ impl Finder<'_> {
             unit,
             pieces,
             arrivals: self.arrivals_by_bytes(wanted_bytes / all_samples),
-            all_units: files, all_samples, shows_repeats: true }
+            all_units: files,
+            all_samples,
+            shows_repeats: true,
+        }
     }
 }
