@@ -24,8 +24,21 @@ use crate::storage::{Directory, Location};
 pub struct Leftovers {
     /// The paths that have the names of wlrun's files, but that wlrun did not write.
     pub foreign: Vec<PathBuf>,
+    /// The files of a copy whose source is gone.
+    pub orphans: Vec<PathBuf>,
     /// wlrun made these folders. They are not empty yet, perhaps because another dataset lies in them.
     pub folders: Vec<PathBuf>,
+}
+
+impl Leftovers {
+    pub(super) fn new(mut files: Vec<Foreign>, folders: Vec<PathBuf>) -> Self {
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let mut left = Self { folders, ..Self::default() };
+        for file in files {
+            if file.is_orphan { left.orphans.push(file.path) } else { left.foreign.push(file.path) }
+        }
+        left
+    }
 }
 
 /// Removes the dataset that the marker describes, even if its spec differs from the workload's.
@@ -133,7 +146,5 @@ pub(super) fn close(
         _ = directory.location.join(lease::FOLDER).remove_folder();
     }
     made::remove_empty(&mut folders);
-    let mut foreign: Vec<PathBuf> = foreign.into_iter().map(|foreign| foreign.path).collect();
-    foreign.sort();
-    Ok(Leftovers { foreign, folders })
+    Ok(Leftovers::new(foreign, folders))
 }

@@ -23,11 +23,13 @@ pub struct Foreign {
     pub path: PathBuf,
     /// The words that follow the path in a message, such as "is a folder".
     reason: String,
+    /// Whether it is a copy whose source is gone.
+    pub is_orphan: bool,
 }
 
 impl Foreign {
     pub fn of(directory: &Directory, name: &str, node: Node) -> Self {
-        Self { path: directory.path().join(name), reason: format!("is {}", node.noun()) }
+        Self { path: directory.path().join(name), reason: format!("is {}", node.noun()), is_orphan: false }
     }
 
     /// Something that has the name of one of wlrun's folders.
@@ -36,15 +38,25 @@ impl Foreign {
     }
 
     pub fn content(path: &Path) -> Self {
-        Self { path: path.into(), reason: "does not hold what wlrun writes there".into() }
+        Self { path: path.into(), reason: "does not hold what wlrun writes there".into(), is_orphan: false }
+    }
+
+    pub fn orphan(path: &Path) -> Self {
+        let reason = "may be the only copy of its data, because its source is gone".into();
+        Self { path: path.into(), reason, is_orphan: true }
     }
 }
 
 impl From<Foreign> for Diagnostic {
-    fn from(Foreign { path, reason }: Foreign) -> Self {
+    fn from(Foreign { path, reason, is_orphan }: Foreign) -> Self {
+        let help = if is_orphan {
+            "restore the source, move the file away, or remove it if you do not need it; or choose another `path`"
+        } else {
+            "move it away, or remove it if it is a damaged file of wlrun's; or choose another `path` or `--data`"
+        };
         Self::new(Code::ForeignFolder, format!("{} {reason}, so wlrun leaves it alone", path.display()))
             .on(&path)
-            .help("move it away, or remove it if it is a damaged file of wlrun's; or choose another `path` or `--data`")
+            .help(help)
     }
 }
 
@@ -123,7 +135,7 @@ impl<'a> Owner<'a> {
                 }
                 other => return Ok(Err(Foreign::of(directory, &name, other))),
             };
-            return Ok(Err(Foreign { path: location.path, reason: reason.into() }));
+            return Ok(Err(Foreign { is_orphan: false, path: location.path, reason: reason.into() }));
         }
         Ok(Ok(names))
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Encoder, Estimate, Files};
 
 /// A file on storage, as it was when the inventory was taken. It may be a chunk of an array, or a companion file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoredFile {
     /// The path, relative to the dataset's directory.
     pub name: String,

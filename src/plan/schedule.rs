@@ -27,6 +27,8 @@ pub struct Schedule {
     pub files: Arc<Files>,
     /// The name of the dataset or the model.
     pub dataset_name: String,
+    /// The dataset that the stream starts with. For a `copy`, that is the source.
+    pub stream_name: String,
     dataset_seed: u64,
     /// Whether a stage cuts files, and whether one cuts chunks.
     splits_files: bool,
@@ -103,6 +105,9 @@ impl Schedule {
         Self {
             phase: Arc::new(phase.clone()),
             files: Arc::new(files),
+            stream_name: phase
+                .source
+                .map_or_else(|| String::clone(&dataset_name), |source| workload.datasets[source].name().into()),
             dataset_name,
             dataset_seed,
             splits_files: phase.has_stage(|stage| match stage {

@@ -414,7 +414,7 @@ impl PhasePlan {
         let batch_bytes = |steps: &Steps| steps.batch as f64 * cost.payload as f64 / epoch.samples_read as f64;
         let demand = |per_epoch: f64| samples_per_second.map(|rate| rate * (per_epoch / epoch.samples_read as f64));
         let names =
-            [schedule.dataset_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
+            [schedule.stream_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
         let stages =
             names.zip(&epoch.lengths).enumerate().map(|(position, (stage, (fewest_units, most_units)))| StagePlan {
                 stage,

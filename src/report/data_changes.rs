@@ -44,11 +44,16 @@ fn cleaned(outcome: &DataChange) -> String {
         0 => format!("no files of wlrun's in {}{left}", outcome.path),
         files => format!("removed {} from {}{left}", human::counted(files, "file"), outcome.path),
     };
-    for path in outcome.foreign_files.iter().take(MAX_NAMED) {
-        text += &format!("\n  left {path}, which is not as wlrun wrote it");
-    }
-    if let Some(more @ 1..) = outcome.foreign_files.len().checked_sub(MAX_NAMED) {
-        text += &format!("\n  and {} more", human::count(more as u64));
+    for (paths, reason) in [
+        (&outcome.foreign_files, "which is not as wlrun wrote it"),
+        (&outcome.orphaned_files, "because its source is gone"),
+    ] {
+        for path in paths.iter().take(MAX_NAMED) {
+            text += &format!("\n  left {path}, {reason}");
+        }
+        if let Some(more @ 1..) = paths.len().checked_sub(MAX_NAMED) {
+            text += &format!("\n  and {} more", human::count(more as u64));
+        }
     }
     text
 }

@@ -80,6 +80,9 @@ pub struct DataChange {
     pub exists: bool,
     /// The files that `clean` left alone, because wlrun did not write them although they have its names.
     pub foreign_files: Vec<String>,
+    /// The files of a copy that `clean` left alone, because their source is gone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orphaned_files: Vec<String>,
 }
 
 /// The output of `probe`.

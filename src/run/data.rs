@@ -139,10 +139,17 @@ impl Session<'_> {
         let work = move |tally: &Tally, cancel: &Cancel| work(tally, cancel).map(|left| _ = sender.send(left));
         let is_leader = SharingHosts::of(self.comm, &folder.path, is_per_host)?.is_leader();
         let outcome = self.change("cleaning", (name, &folder.path), is_leader.then_some(work))?;
-        let Leftovers { foreign, folders } = leftovers.try_recv().unwrap_or_default();
+        let Leftovers { foreign, orphans, folders } = leftovers.try_recv().unwrap_or_default();
         made.extend(folders);
-        let foreign_files = foreign.iter().map(|path| path.display().to_string()).collect();
-        Ok(DataChange { bytes: None, exists: untouched(name, &folder)?.exists, foreign_files, ..outcome })
+        let [foreign_files, orphaned_files] =
+            [foreign, orphans].map(|paths| paths.iter().map(|path| path.display().to_string()).collect());
+        Ok(DataChange {
+            bytes: None,
+            exists: untouched(name, &folder)?.exists,
+            foreign_files,
+            orphaned_files,
+            ..outcome
+        })
     }
 
     /// Runs `wlrun clean`. Adds one entry to `outcomes` for each dataset, cache and model.

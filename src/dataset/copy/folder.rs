@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rayon::prelude::*;
 
 use super::marker::{self, Claim, Marker};
-use super::ownership::{Findings, first_block};
+use super::ownership::{Findings, Original};
+use super::stamps::CopyStamps;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::stamp::Stamp;
 use crate::base::supervise::Cancel;
 use crate::dataset::clean::{self, Leftovers};
 use crate::dataset::lock::{self, Held, Lock};
@@ -16,7 +18,7 @@ use crate::dataset::made::MadeFolders;
 use crate::dataset::marker::unless_disk_full;
 use crate::dataset::ownership::Foreign;
 use crate::dataset::{Located, Need, Tally, check_space, folder};
-use crate::format::Inventory;
+use crate::format::{Inventory, StoredFile};
 use crate::lang::spec::{self, Dataset};
 use crate::storage::{Directory, Location, Node};
 
@@ -70,16 +72,16 @@ impl CopyPlace {
         )))
     }
 
+    /// `known` has the files that this run has found in the source.
     fn examine<'a>(
         &self,
         directory: &Directory,
         marker: &'a Marker,
+        known: HashSet<&StoredFile>,
         cancel: &Cancel,
     ) -> Result<Findings<'a>, Diagnostic> {
-        let needs_source = marker.files.iter().any(|claim| claim.first_block.is_none());
-        let open = || self.check_is_apart().and_then(|()| Directory::open_existing(&self.source.location(&self.data)?));
-        let source = if needs_source { open().ok() } else { None };
-        Findings::of(directory, marker, source.as_ref(), cancel)
+        let source = self.check_is_apart().and_then(|()| Directory::open_existing(&self.source.location(&self.data)?));
+        Findings::of(directory, marker, &Original { directory: source.ok(), known }, cancel)
     }
 }
 
@@ -103,7 +105,8 @@ impl CopyFolder {
         let marker = Marker::claiming(inventory);
         if let Some(mut earlier) = peek()? {
             earlier.complete = false;
-            let findings = place.examine(&directory, &earlier, cancel)?.refuse_foreign()?;
+            let known = inventory.stored.iter().collect();
+            let findings = place.examine(&directory, &earlier, known, cancel)?.refuse_foreign()?;
             check_new_names(&directory, &marker, &earlier, cancel)?;
             earlier.write(&directory)?;
             findings.remove(&directory, &Tally::default(), cancel)?;
@@ -165,7 +168,8 @@ impl CopyFolder {
     pub fn check_again(&self, cancel: &Cancel) -> Result<(), Diagnostic> {
         let Some((_, marker)) = &self.held else { return Ok(()) };
         let marker = marker.lock().unwrap_or_else(PoisonError::into_inner);
-        let findings = self.place.examine(&self.directory, &marker, cancel)?.refuse_foreign()?;
+        let known = marker.files.iter().map(|claim| &claim.source).collect();
+        let findings = self.place.examine(&self.directory, &marker, known, cancel)?.refuse_foreign()?;
         match findings.written.into_iter().find(|(_, links)| *links > 1) {
             Some((name, links)) => Err(Foreign::of(&self.directory, name, Node::File { len: 0, links }).into()),
             None => Ok(()),
@@ -177,27 +181,21 @@ impl CopyFolder {
     pub fn record(&self, copied: Option<HashSet<usize>>, cancel: &Cancel) -> Result<(), Diagnostic> {
         let Some((lock, marker)) = &self.held else { return Ok(()) };
         let mut marker = marker.lock().unwrap_or_else(PoisonError::into_inner);
-        if marker.complete {
-            return Ok(());
-        }
         let directory = &*self.directory;
-        let record = |(position, claim): (usize, &mut Claim)| {
-            let _scope = cancel.enter_scope();
-            cancel.check()?;
-            if claim.first_block.is_some() || copied.as_ref().is_some_and(|copied| !copied.contains(&position)) {
-                return Ok(());
-            }
-            let name = &claim.source.name;
-            let failed = |error| directory.location.join(name).fault("read", &error);
-            if directory.len_of(name).map_err(failed)? == Some(claim.source.len) {
-                claim.first_block = Some(crc32fast::hash(&first_block(directory, name).map_err(failed)?));
-            }
-            Ok::<_, Diagnostic>(())
-        };
-        let claims = &mut marker.files;
-        directory.location.in_parallel(|| claims.par_iter_mut().enumerate().try_for_each(record))?;
+        // A network file system may set a file's times only when it writes the file back.
         directory.sync_file_system()?;
-        marker.complete = copied.is_none();
+        let stamps = CopyStamps::of(directory, cancel)?;
+        let record = |(position, claim): (usize, &mut Claim)| {
+            if copied.as_ref().is_none_or(|copied| copied.contains(&position)) {
+                claim.copy = stamps.get(&claim.source.name).filter(|stamp| stamp.len == claim.source.len);
+            }
+            cancel.check()
+        };
+        marker.files.par_iter_mut().enumerate().try_for_each(record)?;
+        if !directory.location.is_remote() {
+            Stamp::settle(marker.files.iter().filter_map(|claim| claim.copy));
+        }
+        marker.complete |= copied.is_none();
         lock.confirm(&directory.location).and_then(|()| marker.write(directory))
     }
 }
@@ -223,7 +221,7 @@ fn check_new_names(
     })
 }
 
-/// Removes the copy that the marker describes. The source is needed only for files whose copy was cut short.
+/// Removes the copy that the marker describes. Files that were changed, or whose source is gone, stay.
 pub fn clean_copy(place: &CopyPlace, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let location = place.location()?;
     // A run may have been killed, or may have found no space, before it wrote the marker.
@@ -238,9 +236,13 @@ pub fn clean_copy(place: &CopyPlace, tally: &Tally, cancel: &Cancel) -> Result<L
         // An interrupted `clean` must not leave a copy that is called complete.
         marker.complete = false;
         unless_disk_full(marker.write(&directory))?;
-        let findings = place.examine(&directory, &marker, cancel)?;
+        let findings = place.examine(&directory, &marker, HashSet::new(), cancel)?;
         findings.remove(&directory, tally, cancel)?;
         foreign = findings.foreign;
+    }
+    if foreign.iter().any(|file| file.is_orphan) {
+        // The source may only be unmounted. The marker stays, so that `clean` can finish once the source is back.
+        return Ok(Leftovers::new(foreign, Vec::new()));
     }
     let path = place.copy.copy_of().map_or("", |copy| &copy.path);
     clean::close(&directory, lock, marker::NAME, clean::around(&location, path), foreign)

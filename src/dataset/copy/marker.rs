@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::stamp::Stamp;
 use crate::dataset::marker::{unusable, write_text};
 use crate::format::{Inventory, StoredFile};
 use crate::storage::{Directory, Location};
 
 pub const NAME: &str = ".wlrun-copy.json";
 const SCHEMA: &str = "wlrun.copy/1";
-/// A marker of this size lists about 30 million files.
+/// A marker of this size lists about 20 million files.
 const MAX_MARKER_BYTES: u64 = 4 << 30;
 
 #[derive(Deserialize)]
@@ -26,14 +27,14 @@ pub struct Marker {
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
     pub source: StoredFile,
-    /// The CRC-32 of the copy's first block, once the whole file is copied.
+    /// The size and the times of the copy, once the whole file is copied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_block: Option<u32>,
+    pub copy: Option<Stamp>,
 }
 
 impl Marker {
     pub fn claiming(inventory: &Inventory) -> Self {
-        let claim = |source: &StoredFile| Claim { source: source.clone(), first_block: None };
+        let claim = |source: &StoredFile| Claim { source: source.clone(), copy: None };
         Self { schema: SCHEMA.into(), complete: false, files: inventory.stored.iter().map(claim).collect() }
     }
 

@@ -4,6 +4,7 @@ mod folder;
 mod inventory;
 mod marker;
 mod ownership;
+mod stamps;
 
 pub use folder::{CopyFolder, CopyPlace, clean_copy};
 pub use inventory::take_inventory;

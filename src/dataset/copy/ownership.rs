@@ -1,28 +1,31 @@
-//! Decides which files in a copy's folder wlrun wrote. A claimed name is no proof, so the content decides.
+//! Decides which files in a copy's folder can be removed without losing data. A claimed name is no proof.
 //!
-//! A finished file must have the length and the first block that the marker records. An unfinished file must start as its
-//! source does. An empty file has no data to lose.
+//! A file must hold only what wlrun wrote, and its source must still exist. A file that has the size and the times which
+//! the marker records is unchanged. Any other file is compared with its source, byte for byte. An empty file has no data
+//! to lose.
 
 use std::collections::HashSet;
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::marker::{Claim, Marker};
+use super::stamps::CopyStamps;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::dataset::Tally;
 use crate::dataset::ownership::Foreign;
+use crate::format::StoredFile;
 use crate::storage::{Directory, Node, Source};
 
-const BLOCK_BYTES: usize = 4096;
+const COMPARED_BYTES: u64 = 4 << 20;
 
-pub fn first_block(directory: &Directory, name: &str) -> io::Result<Vec<u8>> {
-    let mut block = vec![0; BLOCK_BYTES];
-    let len = Source::open(directory, name)?.read_fully(0, &mut block, false)?;
-    block.truncate(len);
-    Ok(block)
+/// The source of a copy.
+pub struct Original<'a> {
+    /// This is `None` if the source's folder is gone or cannot be reached.
+    pub directory: Option<Directory>,
+    /// The files that this run has found in the source. Another lookup would warm the name cache before a timed copy.
+    pub known: HashSet<&'a StoredFile>,
 }
 
 /// What has the names that a marker claims.
@@ -36,11 +39,10 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    /// Without a `source`, every unfinished file with any bytes is foreign.
     pub fn of(
         directory: &Directory,
         marker: &'a Marker,
-        source: Option<&Directory>,
+        source: &Original,
         cancel: &Cancel,
     ) -> Result<Self, Diagnostic> {
         let node =
@@ -64,14 +66,24 @@ impl<'a> Findings<'a> {
                 other => findings.foreign.push(Foreign::of(directory, folder, other)),
             }
         }
+        let stamps = CopyStamps::of(directory, cancel)?;
         let examine = |claim: &'a Claim| {
             let _scope = cancel.enter_scope();
             cancel.check()?;
             let name = claim.source.name.as_str();
             Ok(match node(name)? {
                 Node::Missing => None,
-                Node::File { len, links } if is_written(directory, claim, len, source)? => Some(Ok((name, links))),
-                Node::File { .. } => Some(Err(Foreign::content(&directory.path().join(name)))),
+                Node::File { len: 0, links } => Some(Ok((name, links))),
+                Node::File { len, links } => {
+                    let is_unchanged = claim.copy.is_some() && claim.copy == stamps.get(name);
+                    let path = directory.path().join(name);
+                    Some(match source.holding(claim, directory) {
+                        None => Err(Foreign::orphan(&path)),
+                        Some(_) if is_unchanged => Ok((name, links)),
+                        Some(source) if matches_source(directory, claim, len, source, cancel)? => Ok((name, links)),
+                        Some(_) => Err(Foreign::content(&path)),
+                    })
+                }
                 other => Some(Err(Foreign::of(directory, name, other))),
             })
         };
@@ -106,14 +118,49 @@ impl<'a> Findings<'a> {
     }
 }
 
-fn is_written(directory: &Directory, claim: &Claim, len: u64, source: Option<&Directory>) -> Result<bool, Diagnostic> {
-    let name = &claim.source.name;
-    if len == 0 || len > claim.source.len {
-        return Ok(len == 0);
+impl Original<'_> {
+    /// Returns the source's folder if it still has the claimed file, and not merely a link into the `copy`.
+    fn holding(&self, claim: &Claim, copy: &Directory) -> Option<&Directory> {
+        let directory = self.directory.as_ref()?;
+        if self.known.contains(&claim.source) {
+            return Some(directory);
+        }
+        let name = &claim.source.name;
+        let real_path = |directory: &Directory| directory.path().join(name).canonicalize().ok();
+        let are_local = !directory.location.is_remote() && !copy.location.is_remote();
+        let exists = matches!(directory.node(name), Ok(Node::File { .. }));
+        (exists && !(are_local && real_path(directory) == real_path(copy))).then_some(directory)
     }
-    let block = first_block(directory, name).map_err(|error| directory.location.join(name).fault("read", &error))?;
-    Ok(match claim.first_block {
-        Some(checksum) => len == claim.source.len && crc32fast::hash(&block) == checksum,
-        None => source.and_then(|source| first_block(source, name).ok()).is_some_and(|start| start.starts_with(&block)),
-    })
+}
+
+/// Whether a file of `len` bytes equals its source. A file whose copy was cut short need only equal the source's start.
+fn matches_source(
+    directory: &Directory,
+    claim: &Claim,
+    len: u64,
+    source: &Directory,
+    cancel: &Cancel,
+) -> Result<bool, Diagnostic> {
+    if len > claim.source.len || (claim.copy.is_some() && len < claim.source.len) {
+        return Ok(false);
+    }
+    let name = &claim.source.name;
+    let open =
+        |side: &Directory| Source::open(side, name).map_err(|error| side.location.join(name).fault("open", &error));
+    let sides = [(directory, open(directory)?), (source, open(source)?)];
+    let mut blocks = [Vec::new(), Vec::new()];
+    for offset in (0..len).step_by(COMPARED_BYTES as usize) {
+        cancel.check()?;
+        for ((side, file), block) in sides.iter().zip(&mut blocks) {
+            block.resize(COMPARED_BYTES.min(len - offset) as usize, 0);
+            let read = file.read_fully(offset, block, false);
+            if read.map_err(|error| side.location.join(name).fault("read", &error))? < block.len() {
+                return Ok(false);
+            }
+        }
+        if blocks[0] != blocks[1] {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -67,8 +67,58 @@ fn a_later_run_reads_a_copy_only_while_it_is_complete_and_current() {
     fs::remove_file(sandbox.path("wl-data/a/1.bin")).unwrap();
     sandbox.write("wl-data/3.bin", "other");
     fails_with(&sandbox, "exec w.wl --phase train", "missing_data");
+    fs::remove_file(sandbox.path(&format!("{COPY}/a/1.bin"))).unwrap();
     sandbox.run("exec w.wl").exits(0);
     assert!(without_bookkeeping(&sandbox, COPY) == sandbox.tree("wl-data"));
+}
+
+#[test]
+fn a_copy_that_was_edited_anywhere_is_neither_replaced_nor_removed() {
+    // The second edit puts the modification time back.
+    for afterwards in ["true", "touch -r ../time 2.bin"] {
+        let sandbox = with_files("");
+        sandbox.run("exec w.wl").exits(0);
+        let edit = "touch -r 2.bin ../time; printf '!' | dd of=2.bin bs=1 seek=29999 conv=notrunc";
+        sandbox.shell(&format!("cd {COPY}/b/deep; {edit}; {afterwards}; rm ../time; touch ../../a/1.bin")).exits(0);
+        let edited = sandbox.read(&format!("{COPY}/b/deep/2.bin"));
+        assert!(sandbox.run("exec w.wl").exits(2).stderr.contains("2.bin"));
+        let said = sandbox.run("clean w.wl").exits(0).stdout;
+        assert!(said.contains("b/deep/2.bin, which is not as wlrun wrote it"), "{said}");
+        // A file that was only touched still equals its source, and is removed.
+        assert!(sandbox.tree(COPY) == BTreeMap::from([("b/deep/2.bin".to_string(), edited)]));
+    }
+}
+
+#[test]
+fn a_copy_whose_source_is_gone_is_neither_replaced_nor_removed() {
+    let link_to_copy = format!("mv wl-data/a/1.bin away; ln -s $PWD/{COPY}/a/1.bin wl-data/a/1.bin");
+    for (lose, restore, refusal, kept) in [
+        ("mv wl-data/a/1.bin away", "mv away wl-data/a/1.bin", "foreign_folder", &["a/1.bin"][..]),
+        (&link_to_copy, "mv away wl-data/a/1.bin", "foreign_folder", &["a/1.bin"]),
+        ("mv wl-data away", "mv away wl-data", "missing_data", &["3.bin", "a/1.bin", "b/deep/2.bin"]),
+    ] {
+        let sandbox = with_files("");
+        let mut expected = sandbox.tree("wl-data");
+        expected.retain(|name, _| kept.contains(&name.as_str()));
+        sandbox.run("exec w.wl").exits(0);
+        sandbox.shell(lose).exits(0);
+        fails_with(&sandbox, "exec w.wl", refusal);
+        let said = sandbox.run("clean w.wl").exits(0).stdout;
+        assert!(said.contains("a/1.bin, because its source is gone"), "{said}");
+        let cleaned = sandbox.json("clean w.wl");
+        assert_eq!(cleaned["datasets"][1]["orphaned_files"].as_array().unwrap().len(), kept.len());
+        assert!(without_bookkeeping(&sandbox, COPY) == expected, "{lose}");
+        sandbox.shell(restore).exits(0);
+        sandbox.run("clean w.wl").exits(0);
+        assert!(!sandbox.path(COPY).exists(), "{lose}");
+    }
+}
+
+#[test]
+fn the_plan_of_a_copy_streams_its_source() {
+    let plan = with_files("").json("plan w.wl");
+    assert_eq!(plan["phases"][0]["stages"][0]["stage"], "data");
+    assert_eq!(plan["phases"][1]["stages"][0]["stage"], "local");
 }
 
 #[test]

@@ -33,3 +33,19 @@ def test_a_folder_is_staged_in_a_store(s3):
     assert {name: s3.get(f"w/local/{name}") for name in FILES} == FILES
     s3.run("clean", data=source)
     assert s3.objects() == []
+
+
+def test_an_object_that_was_edited_or_lost_its_source_stays(s3):
+    source = s3.folder / "source"
+    for name, body in FILES.items():
+        (source / name).parent.mkdir(parents=True)
+        (source / name).write_bytes(body)
+    s3.workload(WORKLOAD.format(url=s3.url))
+    s3.run("exec", data=source)
+    kept = {**FILES, "train/a/1.bin": b"one" * 4999 + b"new"}
+    s3.put("w/local/train/a/1.bin", kept["train/a/1.bin"])
+    (source / "train/b/2.bin").unlink()
+    cleaned = s3.run("clean", data=source)["datasets"][1]
+    assert cleaned["foreign_files"][0].endswith("1.bin")
+    assert cleaned["orphaned_files"][0].endswith("2.bin")
+    assert {name: s3.get(f"w/local/{name}") for name in FILES} == kept
