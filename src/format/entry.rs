@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Files;
 use super::layout::{Layout, Shape};
 use super::table::Taken;
 use crate::base::diagnostic::Diagnostic;
@@ -23,6 +24,8 @@ pub struct Entry {
     pub name: Box<str>,
     pub samples: u64,
     pub payload: u64,
+    /// Whether `payload` is only the file's length, although a read will count the payload by the file's footer.
+    is_payload_estimated: bool,
     pub stored: u64,
     /// The samples that `samples_per_file` promises, and that the file does not have.
     pub missing_samples: u64,
@@ -73,6 +76,7 @@ impl Entry {
             name,
             samples,
             payload,
+            is_payload_estimated: false,
             stored,
             missing_samples: 0,
             tail_bytes: 0,
@@ -113,6 +117,13 @@ impl Entry {
     /// An entry for a file whose index is not scanned. A table's footer is still read at each open.
     pub fn unscanned(format: Format, name: Box<str>, len: u64, samples: u64) -> Self {
         let entry = Self::new(name, Layout::opaque(len, if len == 0 { 0 } else { samples }), None);
-        if format.has_footer() { Self { layout: None, ..entry } } else { entry }
+        if format.has_footer() { Self { layout: None, is_payload_estimated: len > 0, ..entry } } else { entry }
+    }
+}
+
+impl Files {
+    /// Whether the scan has found the payload that a read of each existing file will count.
+    pub fn has_exact_payloads(&self) -> bool {
+        !self.entries().iter().any(|entry| entry.is_payload_estimated)
     }
 }

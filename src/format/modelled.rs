@@ -33,7 +33,9 @@ impl Modelled {
         let estimate = files.estimate(file, Part::Rows(rows), MAX_REQUEST);
         let known = out.len();
         let mut start = share(self.len, 0, group.first, self.rows());
-        let mut payload = estimate.payload as u64;
+        let entry = &files.entries()[file as usize];
+        let in_file = files.reading.as_ref().map_or(entry.payload, |reading| entry.payload_for(&reading.phase));
+        let mut payload = share(in_file, rows.first, rows.count, entry.samples);
         let mut owed = 0.5;
         for (len, times) in estimate.sizes {
             owed += times;
@@ -46,9 +48,13 @@ impl Modelled {
             }
         }
         if out.len() == known {
-            out.push(Extent::toward(rows, start, start + payload, payload));
+            out.push(Extent::toward(rows, start, start, 0));
         }
-        out.last_mut().map(Extent::close);
+        // The ranges' lengths are estimates, but the payload is known. The last range takes the rest of the payload.
+        let last = out.last_mut().expect("one was pushed");
+        last.end += payload;
+        last.payload += payload;
+        last.close();
     }
 }
 
@@ -61,13 +67,6 @@ impl Files {
     /// Whether the ranges that the simulated layouts give are already coalesced.
     pub fn models_coalescing(&self) -> bool {
         self.format.has_footer() && self.are_existing()
-    }
-
-    /// Whether the plan and the run may count other bytes in existing tables. A simulation reads no footer and rounds
-    /// each range, and after a short scan the plan knows no more than each file's length.
-    pub fn has_estimated_tables(&self) -> bool {
-        let is_unscanned = |entry: &super::Entry| entry.payload == entry.stored && entry.stored > 0;
-        self.models_coalescing() && (self.is_modelled || self.entries().iter().any(is_unscanned))
     }
 
     /// The length of a modelled file, or `None` for a file that is a folder of several objects.

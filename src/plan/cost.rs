@@ -137,7 +137,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         _ if has_blocks && has_formula => (bytes_of_all_blocks(epoch).saturating_mul(readers), true),
         _ if files.content().is_none() && is_whole_dataset && !has_blocks && files.slab.is_whole() => {
             let taken = files.entries().iter().map(|entry| u128::from(entry.payload_for(&phase.name)));
-            (taken.sum::<u128>() * readers, true)
+            (taken.sum::<u128>() * readers, files.has_exact_payloads())
         }
         _ => ((payload * scale).round() as u128, is_walked && !is_rough),
     };

@@ -46,9 +46,6 @@ fn exact_bytes_and_requests(epoch: &Epoch) -> (Option<u128>, Option<u128>) {
     if is_later && !(files.content().is_some() && files.are_alike()) {
         return (None, None);
     }
-    if files.has_estimated_tables() {
-        return (None, None);
-    }
     let cost = cost::of(epoch, is_later);
     let requests = cost.moved.requests.round() as u128;
     (cost.payload_is_exact.then_some(cost.payload), cost.requests_are_exact.then_some(requests))

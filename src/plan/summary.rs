@@ -329,7 +329,7 @@ impl DatasetPlan {
             files: files.count,
             samples: sum(|entry| entry.samples) as u64,
             bytes: sum(|entry| entry.payload),
-            bytes_are_exact: true,
+            bytes_are_exact: files.has_exact_payloads(),
             framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload).saturating_sub(entry.tail_bytes)),
             tail_bytes: Some(sum(|entry| entry.tail_bytes)).filter(|bytes| *bytes > 0),
             generated: false,

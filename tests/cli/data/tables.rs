@@ -167,3 +167,39 @@ fn a_petabyte_of_the_bundled_table_plans() {
     assert_eq!(plan["datasets"][0]["files"], 28 * 1_700_000);
     assert!(number(&plan["datasets"][0]["bytes"]) > 1e15);
 }
+
+#[test]
+fn the_plan_of_existing_tables_is_exact_or_says_that_it_is_not() {
+    for format in ["parquet", "orc"] {
+        let sandbox = Sandbox::with(&format!(
+            "dataset table {{
+              format = {format}; files = 3; samples_per_file = 100; samples_per_chunk = 13
+              column label {{ type = float32 }}
+              column ids {{ type = int64; count = 20; length = uniform(0, 6) }}
+            }}"
+        ));
+        sandbox.run("gen w.wl").exits(0);
+        let commands = |fields: &str, stream: &str| {
+            let dataset = format!(r#"dataset data {{ existing = "w/table/0*"; format = {format}; {fields} }}"#);
+            sandbox.write("e.wl", format!("workload e {{ {dataset}; phase p {{ read = {stream} }} }}"));
+            [sandbox.json("plan e.wl"), sandbox.json("exec e.wl"), sandbox.simulate("e.wl")]
+                .map(|document| document["phases"][0].clone())
+        };
+        for stream in [
+            "data",
+            "data | chunks | shuffle",
+            "data | samples",
+            r#"data | select("label")"#,
+            "data | coalesce(gap: 1 kB)",
+        ] {
+            let [plan, real, simulated] = commands("", stream);
+            assert_eq!(plan["bytes_are_exact"], true, "{format}, {stream}");
+            assert_eq!([&plan["bytes_per_epoch"], &simulated["bytes"]], [&real["bytes"]; 2], "{format}, {stream}");
+        }
+        // A short scan reads no footers, but the run does.
+        let [full_plan, ..] = commands("", "data");
+        let [plan, real, _] = commands("samples_per_file = 100", "data");
+        assert_eq!(plan["bytes_are_exact"], false, "{format}");
+        assert_eq!(real["bytes"], full_plan["bytes_per_epoch"], "{format}");
+    }
+}
