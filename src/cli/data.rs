@@ -53,6 +53,7 @@ pub fn inspect(args: &InspectArgs) -> Outcome {
 pub fn init(args: &InitArgs) -> Outcome {
     let how = inspect_options(&args.reading)?;
     let starter = wlrun::init(args.path.as_deref(), args.loader.as_deref(), how, catch_signals()?, progress::bar())?;
+    starter.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}\n")));
     let path = starter.path.display();
     let word = text::shell_word(&starter.path.to_string_lossy());
     output::print(&match starter.loader {

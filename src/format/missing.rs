@@ -11,14 +11,8 @@ const MAX_MISSING: f64 = 0.01;
 impl Files {
     /// Describes the missing data, in a clause that ends a message.
     pub fn missing_data(&self) -> Option<String> {
-        if let Some((name, missing, all)) =
-            self.lack(|entry| (entry.missing_samples, entry.samples + entry.missing_samples))
-        {
-            return Some(format!(
-                "files such as {name} lack {} of the {} that `samples_per_file` promises; remove `samples_per_file` if the files differ, or copy them again if they are truncated",
-                count(missing),
-                counted(all, "sample")
-            ));
+        if self.lack(missing_samples).is_some() {
+            return self.short_files();
         }
         if let Some((name, missing, all)) = self.lack(unwritten_bytes) {
             return Some(format!(
@@ -34,6 +28,22 @@ impl Files {
             "arrays such as {name} do not store {} of their {}, and those reach no storage; write the arrays in full",
             count(missing),
             counted(all, "chunk")
+        ))
+    }
+
+    /// Describes the files that have fewer samples than `samples_per_file` promises, however few they lack.
+    pub fn short_files(&self) -> Option<String> {
+        let mut short = self.entries().iter().filter(|entry| entry.missing_samples > 0);
+        let name = &short.next()?.name;
+        let subject = match short.count() as u64 {
+            0 => format!("{name} lacks"),
+            others => format!("{name} and {} lack", counted(others, "other file")),
+        };
+        let (missing, all) = sums(self.entries().iter().map(missing_samples));
+        Some(format!(
+            "{subject} {} of the {} that `samples_per_file` promises; remove `samples_per_file` if the files differ, or copy them again if they are truncated",
+            count(missing),
+            counted(all, "sample")
         ))
     }
 
@@ -56,6 +66,10 @@ impl Files {
         let (missing, all) = sums(self.entries().iter().map(measure));
         (missing as f64 > MAX_MISSING * all as f64).then_some((&first.name, missing, all))
     }
+}
+
+fn missing_samples(entry: &Entry) -> (u64, u64) {
+    (entry.missing_samples, entry.samples + entry.missing_samples)
 }
 
 fn unwritten_bytes(entry: &Entry) -> (u64, u64) {

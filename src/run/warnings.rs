@@ -35,7 +35,7 @@ pub fn find(
                     format!("{name}, and perhaps other files, has holes, which read as zeros and reach no storage; write it in full, or if it is generated remove it and run `gen`")
                 }),
             ),
-            ("missing_data", record.schedule.files.missing_data().filter(|_| record.schedule.phase.verb == Verb::Read)),
+            missing_data(record),
             (
                 "assumed_raw",
                 record.schedule.files.is_format_assumed.then(|| {
@@ -107,6 +107,16 @@ pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>
         })
     };
     found.into_iter().filter_map(warning).collect()
+}
+
+/// `missing_data` makes a phase inconclusive. `short_files` names the files if too little is missing for that.
+fn missing_data(record: &Record) -> (&'static str, Option<String>) {
+    let files = &record.schedule.files;
+    match files.missing_data() {
+        _ if record.schedule.phase.verb != Verb::Read => ("missing_data", None),
+        None => ("short_files", files.short_files()),
+        message => ("missing_data", message),
+    }
 }
 
 fn au_undefined(result: &PhaseResult) -> Option<String> {

@@ -30,6 +30,8 @@ pub struct Starter {
     pub path: PathBuf,
     /// The bundled loader that the workload extends, such as `image_folder`.
     pub loader: Option<String>,
+    /// What is wrong with the data, such as a truncated file.
+    pub warnings: Vec<String>,
 }
 
 /// Writes a commented starter workload. `path` is existing data for the workload to read, an empty directory, or a new
@@ -62,11 +64,10 @@ pub fn init(
         None => text::STARTER.into(),
     };
     let text = syntax::format(&Source::new(DEFAULT_NAME, text)).expect("the starter has no syntax errors");
-    if data.is_some() {
-        plan(&text, &RunOptions::new(DEFAULT_DATA).cancel_on(cancel), &mut progress)?;
-    }
+    let options = RunOptions::new(DEFAULT_DATA).cancel_on(cancel);
+    let warnings = if data.is_some() { plan(&text, &options, &mut progress)? } else { Vec::new() };
     create(&target, &text)?;
-    Ok(Starter { path: target, loader: loader.map(String::from) })
+    Ok(Starter { path: target, loader: loader.map(String::from), warnings })
 }
 
 /// Returns the file to write, and the data that it will read.
@@ -91,11 +92,13 @@ fn inspect(how: InspectOptions, options: &RunOptions, progress: &mut impl FnMut(
 }
 
 /// Plans the workload. That shows whether the loader suits the data, and leaves the scan's index for the first run.
-fn plan(text: &str, options: &RunOptions, progress: &mut impl FnMut(&Progress)) -> Result<(), Error> {
+/// Returns a warning for each dataset that lacks data.
+fn plan(text: &str, options: &RunOptions, progress: &mut impl FnMut(&Progress)) -> Result<Vec<String>, Error> {
     let _scope = options.cancel.enter_scope();
     let spec = Compiler::new().compile_text(DEFAULT_NAME, text)?.spec.bind(&options.data)?;
     let files = options.session(&options.data, progress).files(&spec, Purpose::Planning)?;
-    Plan::new(&spec, &files).map(drop).map_err(Error::all)
+    Plan::new(&spec, &files).map_err(Error::all)?;
+    Ok(files.iter().flatten().filter_map(|files| files.missing_data().or_else(|| files.short_files())).collect())
 }
 
 fn create(target: &Path, text: &str) -> Result<(), Diagnostic> {

@@ -99,6 +99,20 @@ fn declared_counts_spare_the_scan() {
 }
 
 #[test]
+fn one_truncated_file_among_many_is_named() {
+    let sandbox =
+        generated("format = npy; files = 600; samples_per_file = 8; shape = [8, 3]; type = float32", "read = data");
+    // `init` inspects a sample of the files, and this file is not among them.
+    sandbox.shell("truncate -s 300 wl-data/w/data/00000101.npy").exits(0);
+    let named = "00000101.npy lacks 1 of the 600 samples";
+    let said = sandbox.run("init wl-data/w/data").exits(0).stderr;
+    assert!(said.contains(named), "{said}");
+    let result = sandbox.json("exec workload.wl --set train.compute=1ms --set train.min_au=0.1%");
+    let warning = result["warnings"].as_array().unwrap().iter().find(|warning| warning["code"] == "short_files");
+    assert!(warning.unwrap()["message"].as_str().unwrap().contains(named));
+}
+
+#[test]
 fn what_inspect_prints_reads_the_data_and_imitates_it() {
     let mut shown = String::new();
     for dataset in datasets() {
