@@ -1,6 +1,7 @@
 //! Reads a file's index with plain blocking calls, outside any timed run.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -10,7 +11,7 @@ use rayon::prelude::*;
 use super::Faults;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::stamp::Stamp;
-use crate::format::{Corruption, Object, ReadAt, Store};
+use crate::format::{self, Corruption, Object, ReadAt, Store};
 use crate::lang::spec::ScanOptions;
 use crate::storage::remote::wait_for;
 use crate::storage::{Directory, Location, Source};
@@ -160,6 +161,9 @@ impl Store for Disk<'_> {
                 let path = root.join(&folder);
                 journal.inspect(|journal| journal.note_path(&path));
                 let names = path.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+                if !folder.is_empty() && are_chunks(&names) {
+                    journal.inspect(|journal| journal.note_chunk_folder(&path));
+                }
                 let statuses =
                     names.par_iter().map(|name| path.join(name).metadata()).collect::<io::Result<Vec<_>>>()?;
                 for (name, status) in names.iter().zip(statuses) {
@@ -181,4 +185,10 @@ impl Store for Disk<'_> {
         }
         Ok(found.into_iter().map(|(name, stamp)| (name, stamp.len)).collect())
     }
+}
+
+/// Whether a folder inside a data file has entries, and no format finds the metadata of an array or a group among them.
+fn are_chunks(names: &[OsString]) -> bool {
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    !names.is_empty() && format::folder_kind(&format::Folder { has: &has, read: &|_, _| Vec::new() }).is_none()
 }

@@ -14,6 +14,8 @@ use crate::base::stamp::Stamp;
 pub struct Sightings {
     /// The absolute paths of folders, manifests and other files that no phase opens. A missing one has no stamp.
     pub paths: Vec<(OsString, Option<Stamp>)>,
+    /// Those of `paths` that are folders inside a data file, and hold only chunks. They are in ascending order.
+    pub chunk_folders: Vec<OsString>,
     /// The objects inside data files that are folders, by their paths from the dataset's root.
     pub objects: Vec<(Box<str>, Stamp)>,
     /// On a store: each data file that is a folder, and the digest of its listing.
@@ -22,6 +24,10 @@ pub struct Sightings {
 
 #[derive(Debug, Default)]
 pub struct Journal(Mutex<Sightings>);
+
+fn absolute(path: &Path) -> OsString {
+    std::path::absolute(path).unwrap_or_else(|_| path.into()).into()
+}
 
 impl Journal {
     fn sightings(&self) -> MutexGuard<'_, Sightings> {
@@ -32,8 +38,12 @@ impl Journal {
     pub fn note_path(&self, path: &Path) {
         let stamp = os::stamp_on_server(path);
         Stamp::settle(stamp);
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        self.sightings().paths.push((path.into(), stamp));
+        self.sightings().paths.push((absolute(path), stamp));
+    }
+
+    /// Adds that a path which was noted is a folder of chunks.
+    pub fn note_chunk_folder(&self, path: &Path) {
+        self.sightings().chunk_folders.push(absolute(path));
     }
 
     /// Call this before the objects are read.
@@ -51,6 +61,7 @@ impl Journal {
         let mut sightings = std::mem::take(&mut *self.sightings());
         sightings.paths.sort_by(|a, b| a.0.cmp(&b.0));
         sightings.paths.dedup();
+        sightings.chunk_folders.sort();
         sightings
     }
 }

@@ -212,3 +212,14 @@ def test_the_cache_is_bounded_and_never_among_the_data(tmp_path, images, wlrun):
     wlrun("plan", "w.wl", "--data", images)
     assert not (folder / "old.scan").exists()
     assert list(folder.iterdir())
+
+
+def test_the_check_of_an_index_leaves_the_folders_of_chunks_uncached(tmp_path, data, on_new_mount):
+    # The array has a folder for each of its 100 rows of chunks.
+    write_zarr(data / "rows.zarr", np.ones((200, 100), dtype=np.float32))
+    workload(tmp_path, "*.zarr", "read = data | chunks | take(1)")
+    _, counts = on_new_mount("plan")
+    assert counts.lookups >= 100
+    _, counts = on_new_mount("exec")
+    assert counts.listings == 0
+    assert counts.lookups <= 20

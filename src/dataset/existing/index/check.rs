@@ -1,5 +1,6 @@
 //! Tells whether the storage still holds what a scan found, with few requests and without opening a data file.
 
+use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
@@ -57,13 +58,13 @@ pub fn are_current(sightings: &Sightings, directory: &Directory, cancel: &Cancel
 /// loader pays for those lookups while it trains. So such a folder is checked only if the kernel has its name cached.
 /// No chunk can be added to a complete array, and a worker notices a changed chunk when it opens the chunk.
 pub fn complete_arrays_are_current(sightings: &Sightings, directory: &Directory, cancel: &Cancel) -> bool {
-    let is_uncached_chunk_folder = |path: &Path| {
-        let name = path.file_name().map(|name| name.as_encoded_bytes());
-        name.is_some_and(|name| name.iter().all(u8::is_ascii_digit))
+    let is_uncached_chunk_folder = |path: &OsString| {
+        sightings.chunk_folders.binary_search(path).is_ok()
             && path.to_str().is_some_and(|path| matches!(directory.cached_name(path), CachedName::Uncached))
     };
-    let paths = sightings.paths.iter().filter(|(path, _)| !is_uncached_chunk_folder(path.as_ref()));
-    let rest = Sightings { paths: paths.cloned().collect(), objects: Vec::new(), listings: sightings.listings.clone() };
+    let paths = sightings.paths.iter().filter(|(path, _)| !is_uncached_chunk_folder(path));
+    let rest =
+        Sightings { paths: paths.cloned().collect(), listings: sightings.listings.clone(), ..Sightings::default() };
     are_current(&rest, directory, cancel)
 }
 
