@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::sandbox::{Sandbox, engines};
+use crate::support::sandbox::{LATENCY, Sandbox, assert_close, engines};
 
 const RAW: &str = "dataset data { format = raw; files = 4; samples_per_file = 8; sample_size = 8 KiB }";
 
@@ -51,6 +51,19 @@ fn the_members_of_a_group_take_the_outer_phases_way_to_open() {
     ));
     for phases in [sandbox.json("exec w.wl")["phases"].take(), sandbox.simulate("w.wl")["phases"].take()] {
         assert_eq!([&phases[1]["opens"], &phases[2]["opens"]], [4, 64]);
+    }
+}
+
+#[test]
+fn ranks_that_share_a_thread_open_their_files_at_the_same_time() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = parquet; files = 20; samples_per_file = 8; sample_size = 1 KiB }
+        phase p { read = data | chunks; open = at_start; workers = 2; batch = 8; compute = 1 ms }",
+    );
+    // A simulation runs all ranks on one thread. Each rank reads 20 footers in turn, and then its first chunk.
+    for ranks in [1, 16] {
+        let result = sandbox.simulate(&format!("w.wl --set ranks={ranks}"));
+        assert_close(&result["phases"][0]["seconds_to_first_step"], 21.0 * LATENCY);
     }
 }
 
