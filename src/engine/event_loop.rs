@@ -56,9 +56,14 @@ impl EventLoop {
             .clone()
             .flat_map(|worker_slot| (0..members).map(move |member| (worker_slot / phase.workers, member)));
         let worker = |(worker, (rank, member))| {
-            Worker::new(Address { event_loop: index, worker }, rank as usize, phase.group.as_ref().map(|_| member))
+            Worker::new(
+                Address { event_loop: index, worker },
+                rank as usize,
+                phase.group.as_ref().map(|_| member as u32),
+            )
         };
-        let workers: Vec<Worker> = (0..).zip(places).map(worker).collect();
+        let mut workers = Vec::with_capacity(worker_slots.clone().count() * members);
+        workers.extend((0..).zip(places).map(worker));
         let mut resources = LoopResources::new(backend, workers.len(), members, file_slots);
         resources.cpu.is_shared = workers.len() > members;
         let worker_slots = vec![WorkerSlot::default(); if phase.group.is_some() { worker_slots.count() } else { 0 }];
@@ -194,8 +199,8 @@ impl EventLoop {
         for (index, worker) in self.workers.iter().enumerate() {
             let member = index % self.members;
             let report = &mut tally[member][worker.rank];
-            report.counters.add(&worker.counters);
-            report.stop_points.extend(worker.stop_point);
+            report.counters.add(&worker.counted());
+            report.stop_points.extend(worker.stop_point());
             // What the loop counts as a whole goes to its first rank.
             if index == 0 {
                 report.counters.event_loop_time += time.saturating_sub(self.resources.cpu.used_in_epoch);

@@ -1,8 +1,8 @@
 //! What a rank's workers share: the next unit, the prefetch window, and the files left to sync.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 use super::mailbox::locked;
 use super::round_robin::RoundRobin;
@@ -25,12 +25,18 @@ pub struct Rank {
     pub share: Share,
     next_unit: AtomicU64,
     /// This is set if the units go to the workers in turn. Otherwise the first free worker takes the next unit.
-    dealing: Option<Dealing>,
+    dealing: Option<Box<Dealing>>,
     /// A phase with steps has either one window for the rank, or one for each worker.
     window: Option<Mutex<Window>>,
     round_robin: Option<Box<RoundRobin>>,
+    extras: OnceLock<Box<Extras>>,
+}
+
+/// What only the ranks of a `write` or a `list` need. It is made on first use, because a host may have 100,000 ranks.
+#[derive(Default)]
+struct Extras {
     unsynced: Mutex<Unsynced>,
-    pub walk: Walk,
+    walk: Walk,
 }
 
 /// Worker `w` takes the units `w`, `w + workers` and so on. The workers are numbered as they claim their first units.
@@ -39,11 +45,13 @@ struct Dealing {
     next_worker: AtomicU64,
 }
 
+#[derive(Default)]
 struct Unsynced {
     /// Each entry is a file and one of its objects.
     files: BTreeSet<(u64, u64)>,
-    writers: u64,
+    /// The workers that have made their last write, until all have.
     waiting: Vec<Address>,
+    have_all_written: bool,
 }
 
 impl Rank {
@@ -63,17 +71,8 @@ impl Rank {
             None => {}
         }
         let deals_units = phase.is_round_robin() || has_batches_as_strict_units(&share, phase);
-        let dealing = deals_units.then(|| Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) });
-        let unsynced = Unsynced { files: BTreeSet::new(), writers: phase.workers, waiting: Vec::new() };
-        Self {
-            share,
-            next_unit: AtomicU64::new(0),
-            dealing,
-            window,
-            round_robin,
-            unsynced: Mutex::new(unsynced),
-            walk: Walk::default(),
-        }
+        let dealing = deals_units.then(|| Box::new(Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) }));
+        Self { share, next_unit: AtomicU64::new(0), dealing, window, round_robin, extras: OnceLock::new() }
     }
 
     /// Like `claim`, for a worker whose `previous` claim in this epoch is known. The worker may be due a certain unit.
@@ -164,26 +163,34 @@ impl Rank {
         self.window.iter().chain(self.round_robin.iter().flat_map(|round_robin| round_robin.windows()))
     }
 
-    pub fn mark_unsynced(&self, file: u64, object: u64) {
-        locked(&self.unsynced).files.insert((file, object));
+    fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
     }
 
-    /// Records that a worker has made its last write. For the rank's last writer, returns all the writers so that they
+    pub fn walk(&self) -> &Walk {
+        &self.extras().walk
+    }
+
+    pub fn mark_unsynced(&self, file: u64, object: u64) {
+        locked(&self.extras().unsynced).files.insert((file, object));
+    }
+
+    /// Records that one of `workers` has made its last write. For the rank's last writer, returns all the writers so that they
     /// can be woken. For an earlier writer, returns nothing.
-    pub fn finish_writing(&self, worker: Address) -> Vec<Address> {
-        let mut unsynced = locked(&self.unsynced);
-        unsynced.writers -= 1;
+    pub fn finish_writing(&self, worker: Address, workers: u64) -> Vec<Address> {
+        let mut unsynced = locked(&self.extras().unsynced);
         unsynced.waiting.push(worker);
-        if unsynced.writers == 0 { std::mem::take(&mut unsynced.waiting) } else { Vec::new() }
+        unsynced.have_all_written = unsynced.waiting.len() as u64 == workers;
+        if unsynced.have_all_written { std::mem::take(&mut unsynced.waiting) } else { Vec::new() }
     }
 
     pub fn is_writing(&self) -> bool {
-        locked(&self.unsynced).writers > 0
+        !locked(&self.extras().unsynced).have_all_written
     }
 
     /// Takes a file's object that still needs a sync, choosing `preferred` if that object needs one.
     pub fn take_unsynced(&self, preferred: Option<(u64, u64)>) -> Option<(u64, u64)> {
-        let files = &mut locked(&self.unsynced).files;
+        let files = &mut locked(&self.extras().unsynced).files;
         preferred.and_then(|file| files.take(&file)).or_else(|| files.pop_first())
     }
 }

@@ -7,7 +7,7 @@ use super::mailbox::locked;
 use super::rank::Address;
 
 #[derive(Default)]
-pub struct Walk(Mutex<Option<Box<Progress>>>);
+pub struct Walk(Mutex<Progress>);
 
 #[derive(Default)]
 struct Progress {
@@ -25,8 +25,7 @@ enum State {
 impl Walk {
     /// Whether `folder` is listed. If it is not, [`finish`](Self::finish) will name the worker.
     pub fn is_listed(&self, folder: u64, worker: Address) -> bool {
-        let mut guard = locked(&self.0);
-        let progress = guard.get_or_insert_default();
+        let progress = &mut *locked(&self.0);
         if folder < progress.listed_before {
             return true;
         }
@@ -41,8 +40,7 @@ impl Walk {
 
     /// Notes that `folder` is listed, and returns the workers that wait for it.
     pub fn finish(&self, folder: u64) -> Vec<Address> {
-        let mut guard = locked(&self.0);
-        let progress = guard.get_or_insert_default();
+        let progress = &mut *locked(&self.0);
         let before = progress.later.insert(folder, State::Listed);
         while let Some(State::Listed) = progress.later.get(&progress.listed_before) {
             progress.later.remove(&progress.listed_before);

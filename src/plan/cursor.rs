@@ -4,6 +4,8 @@
 //! plan's totals take their pieces from here too. The cursor does no I/O: where a piece needs its file's index, the
 //! cursor stops at [`Op::StartPiece`], and its caller supplies the layout.
 
+use std::num::NonZeroU64;
+
 use super::list::{List, Measure, Piece};
 use super::schedule::Schedule;
 use crate::format::{Corruption, Encoder, Extent, Layout, Members, Part, Progress, Slice};
@@ -38,15 +40,21 @@ pub struct Cursor {
     pieces: u64,
     pieces_done: u64,
     piece: Piece,
-    /// Under `coalesce`, the unit's pieces in the order in which they are read.
-    sorted: Vec<Piece>,
     /// The range that is being requested, and the piece's next ranges, last first.
     extent: Extent,
     extents: Vec<Extent>,
     progress: Progress,
     /// What remains of a request that was split in two, while its first part is the current operation.
-    rest_of_split: Option<u64>,
+    rest_of_split: Option<NonZeroU64>,
     encoder: Option<Box<Encoder>>,
+    queues: Option<Box<Queues>>,
+}
+
+/// The lists that few cursors need. They are boxed because a host may have 100,000 cursors.
+#[derive(Default)]
+struct Queues {
+    /// Under `coalesce`, the unit's pieces in the order in which they are read.
+    sorted: Vec<Piece>,
     /// The objects that still need a metadata call for the piece, last first.
     objects: Vec<Option<u64>>,
 }
@@ -73,9 +81,14 @@ impl Cursor {
     /// The current piece's part. Under `coalesce`, the unit's later parts of the same file follow it.
     #[inline]
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let later = self.sorted.iter().skip(self.pieces_done as usize + 1);
+        let later = self.sorted().iter().skip(self.pieces_done as usize + 1);
         let in_same_file = later.take_while(|piece| piece.file == self.piece.file);
         [&self.piece].into_iter().chain(in_same_file).map(|piece| piece.part)
+    }
+
+    #[inline]
+    fn sorted(&self) -> &[Piece] {
+        self.queues.as_ref().map_or(&[], |queues| &queues.sorted)
     }
 
     /// The source of the bytes of the piece that is being written.
@@ -94,7 +107,7 @@ impl Cursor {
         self.pieces = list.amount_in(Measure::Pieces, unit);
         self.pieces_done = 0;
         if schedule.phase.coalesce_gap.is_some() {
-            self.sorted = list.sorted_pieces(unit);
+            self.queues.get_or_insert_default().sorted = list.sorted_pieces(unit);
         }
         self.take_piece(list);
     }
@@ -105,7 +118,7 @@ impl Cursor {
             self.op = Op::EndUnit;
             return;
         }
-        let sorted = self.sorted.get(self.pieces_done as usize).copied();
+        let sorted = self.sorted().get(self.pieces_done as usize).copied();
         self.piece = sorted.unwrap_or_else(|| list.piece(self.unit, self.pieces_done));
         self.op = Op::StartPiece;
     }
@@ -160,15 +173,16 @@ impl Cursor {
     /// their directory. Any other verb takes only the file's first object.
     pub fn start_metadata(&mut self, schedule: &Schedule, list: &List) {
         let files = &schedule.files;
+        let objects = &mut self.queues.get_or_insert_default().objects;
         if files.are_directories() {
-            self.objects.push(None);
+            objects.push(None);
         } else if schedule.phase.verb != Verb::Delete {
-            self.objects.push(Some(0));
+            objects.push(Some(0));
         } else {
             if files.format.is_folder() {
-                self.objects.push(None);
+                objects.push(None);
             }
-            self.objects.extend(files.objects(self.piece.file).into_iter().rev().map(Some));
+            objects.extend(files.objects(self.piece.file).into_iter().rev().map(Some));
         }
         self.next_object(schedule, list);
     }
@@ -177,7 +191,7 @@ impl Cursor {
     pub fn split_request(&mut self, first_len: u64) -> bool {
         match self.op {
             Op::Transfer(Slice { offset, len, .. }) if len > first_len => {
-                self.rest_of_split = Some(len - first_len);
+                self.rest_of_split = NonZeroU64::new(len - first_len);
                 self.op = Op::Transfer(self.extent.slice(offset, first_len));
                 true
             }
@@ -195,7 +209,7 @@ impl Cursor {
     pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         match self.op {
             Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
-                let largest = self.rest_of_split.take().unwrap_or(schedule.phase.request.get());
+                let largest = self.rest_of_split.take().map_or(schedule.phase.request.get(), NonZeroU64::get);
                 self.op = Op::Transfer(self.extent.slice(offset + len, largest));
             }
             Op::Transfer(_) if self.has_read_all_ranges() => self.next_piece(list),
@@ -253,8 +267,9 @@ impl Cursor {
     }
 
     fn next_object(&mut self, schedule: &Schedule, list: &List) {
-        let Some(object) = self.objects.pop() else { return self.next_piece(list) };
-        let completes = if self.objects.is_empty() { schedule.files.samples_in(self.piece.file) } else { 0 };
+        let objects = &mut self.queues.get_or_insert_default().objects;
+        let Some(object) = objects.pop() else { return self.next_piece(list) };
+        let completes = if objects.is_empty() { schedule.files.samples_in(self.piece.file) } else { 0 };
         self.op = Op::Metadata { object, completes };
     }
 }

@@ -63,8 +63,9 @@ impl Worker {
             self.processing = Processing::Idle;
             return Ok(());
         }
-        let missing = computation.time_of(0) - self.credit.time;
-        let slice = computation.slice(self.credit.time, missing.clamp(MIN_SLICE, MAX_SLICE));
+        let credit = self.extras().credit.time;
+        let missing = computation.time_of(0) - credit;
+        let slice = computation.slice(credit, missing.clamp(MIN_SLICE, MAX_SLICE));
         if !cx.resources.cpu.has_room(slice, !self.requests.is_empty()) {
             self.compute_elsewhere(computation, cx);
             return Err(Stop::Blocked);
@@ -78,7 +79,7 @@ impl Worker {
 
     fn compute_elsewhere(&mut self, computation: Computation, cx: &Context) {
         self.processing = Processing::ComputingElsewhere(computation);
-        let slice = computation.slice(self.credit.time, MAX_SLICE);
+        let slice = computation.slice(self.extras().credit.time, MAX_SLICE);
         let mailboxes = cx.state.mailboxes.clone();
         let is_stopped = cx.resources.cpu.stop_flag();
         let address = self.address;
@@ -97,8 +98,9 @@ impl Worker {
     }
 
     fn add_credit(&mut self, spent: Nanos, now: Nanos) {
-        self.credit = Credit { time: self.credit.time + spent, earned_at: now };
-        self.counters.preprocess_time += spent;
+        let extras = self.extras();
+        extras.credit = Credit { time: extras.credit.time + spent, earned_at: now };
+        extras.preprocess_time += spent;
         self.counters.finished_at = now;
     }
 
@@ -107,13 +109,14 @@ impl Worker {
         let Processing::Computing(mut computation) = self.processing else { return None };
         while computation.samples > 0 {
             let time = computation.time_of(0);
-            if time > self.credit.time {
+            let credit = &mut self.extras().credit;
+            if time > credit.time {
                 self.processing = Processing::Computing(computation);
                 return Some(computation);
             }
-            self.credit.time -= time;
+            credit.time -= time;
             // The rest of the credit was spent after this sample was done.
-            computation.from = computation.from.max(self.credit.earned_at.saturating_sub(self.credit.time));
+            computation.from = computation.from.max(credit.earned_at.saturating_sub(credit.time));
             self.deliver(1, computation.position, computation.from, cx);
             computation.samples -= 1;
             computation.position += 1;

@@ -2,12 +2,32 @@
 
 use std::ops::SubAssign;
 
+use super::extras::Extras;
 use super::{Context, Worker};
 use crate::base::units::{Bytes, Nanos};
-use crate::engine::page_cache::PageAccess;
+use crate::engine::page_cache::{PageAccess, PageCounts};
+use crate::engine::stats::Counters;
 use crate::format::Slice;
 use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, EventKind};
+
+/// The part of [`Counters`] that most workers use. The other counts are in the worker's extras or its event loop.
+#[derive(Clone, Copy, Default)]
+pub struct WorkerCounters {
+    pub samples: u64,
+    pub payload: Bytes,
+    pub overhead: Bytes,
+    pub index_bytes: Bytes,
+    pub over_read: Bytes,
+    pub requests: u64,
+    pub overhead_requests: u64,
+    pub opens: u64,
+    pub syncs: u64,
+    pub entries: u64,
+    pub io_time: Nanos,
+    pub finished_at: Nanos,
+    pub read_until: Nanos,
+}
 
 pub struct Done<'a> {
     pub slice: &'a Slice,
@@ -18,6 +38,35 @@ pub struct Done<'a> {
 }
 
 impl Worker {
+    /// All that the worker has counted in this epoch.
+    pub fn counted(&self) -> Counters {
+        let counters = &self.counters;
+        let unused = Extras::default();
+        let extras = self.extras.as_deref().unwrap_or(&unused);
+        Counters {
+            samples: counters.samples,
+            payload: counters.payload,
+            overhead: counters.overhead,
+            index_bytes: counters.index_bytes,
+            over_read: counters.over_read,
+            requests: counters.requests,
+            overhead_requests: counters.overhead_requests,
+            opens: counters.opens,
+            syncs: counters.syncs,
+            entries: counters.entries,
+            io_time: counters.io_time,
+            finished_at: counters.finished_at,
+            read_until: counters.read_until,
+            decoded: extras.decoded,
+            decode_time: extras.decode_time,
+            pool_time: extras.pool_time,
+            preprocess_time: extras.preprocess_time,
+            unsent: extras.unsent,
+            event_loop_time: Nanos::ZERO,
+            pages: PageCounts::default(),
+        }
+    }
+
     /// Counts a request that ended at the event loop's latest reading of the clock.
     #[inline(always)]
     pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
@@ -58,15 +107,15 @@ impl Worker {
     /// Subtracts the last `unsent` bytes of the upload that was just closed, because they never reached the store.
     #[cold]
     pub(super) fn retract(&mut self, unsent: Bytes, cx: &mut Context) {
+        self.extras().unsent += unsent;
+        let (payload, overhead, requests, samples) = self.extras().counts_at_open;
         let counters = &mut self.counters;
-        let (payload, overhead, requests, samples) = self.file.counts_at_open;
         let written = (counters.payload - payload) + (counters.overhead - overhead);
         let share = unsent.ratio(written).min(1.0);
         cx.distributions().timeline.retract(take_back(&mut counters.payload, payload, share));
         take_back(&mut counters.overhead, overhead, share);
         take_back(&mut counters.requests, requests, share);
         take_back(&mut counters.samples, samples, share);
-        counters.unsent += unsent;
     }
 
     #[cold]

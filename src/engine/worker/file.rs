@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::count::WorkerCounters;
 use super::{Context, Stage, Step, Stop, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::kept_files::{IndexNodes, ObjectId};
-use crate::engine::stats::Counters;
 use crate::format::{Decoder, Indexed, Layout, MetadataRange, OpeningStep, Part};
 use crate::lang::spec::{Open, Verb, Word};
 use crate::result::{Event, EventKind};
@@ -40,8 +40,6 @@ pub struct FileState {
     pub id: u64,
     pub open_started_at: Nanos,
     pub opened_at: Nanos,
-    /// The worker's payload, overhead, requests and samples when it opened the object.
-    pub counts_at_open: (Bytes, Bytes, u64, u64),
     pub layout: Option<Layout>,
     /// The decoder is boxed because most workers have none, and a host may have 100,000 workers.
     pub decoder: Option<Box<Decoder>>,
@@ -286,7 +284,7 @@ impl Worker {
             self.put_aside(cx);
         }
         if self.file.is_open {
-            self.control(Action::Close, Request::Close { is_cut: self.stop_point.is_some() }, cx)
+            self.control(Action::Close, Request::Close { is_cut: self.stop_point().is_some() }, cx)
         } else {
             Ok(())
         }
@@ -343,8 +341,10 @@ impl Worker {
         }
         match action {
             Action::Open => {
-                let Counters { payload, overhead, requests, samples, .. } = self.counters;
-                self.file.counts_at_open = (payload, overhead, requests, samples);
+                if cx.phase.uploads() {
+                    let WorkerCounters { payload, overhead, requests, samples, .. } = self.counters;
+                    self.extras().counts_at_open = (payload, overhead, requests, samples);
+                }
                 self.file.open_started_at = started;
                 self.file.opened_at = now;
                 (self.file.is_open, self.file.len) = (true, value);

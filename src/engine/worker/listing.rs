@@ -19,7 +19,7 @@ impl Worker {
         }
         let folder = self.cursor.piece().file;
         if let (Some(parent), None) = (tree(cx).parent(folder), cx.state.schedule.shard())
-            && !self.rank_state(cx).walk.is_listed(parent, self.address)
+            && !self.rank_state(cx).walk().is_listed(parent, self.address)
         {
             return Err(Stop::Blocked);
         }
@@ -54,7 +54,7 @@ impl Worker {
         }
         self.stage = Stage::CloseFolder;
         if cx.state.schedule.shard().is_none() {
-            cx.state.mailboxes.wake(self.rank_state(cx).walk.finish(self.cursor.piece().file));
+            cx.state.mailboxes.wake(self.rank_state(cx).walk().finish(self.cursor.piece().file));
         }
     }
 

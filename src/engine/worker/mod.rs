@@ -5,6 +5,7 @@
 
 mod compute;
 mod count;
+mod extras;
 mod file;
 mod inline;
 mod kept;
@@ -21,7 +22,7 @@ use super::kept_files::KeptFiles;
 use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
-use super::stats::{Counters, Distributions};
+use super::stats::Distributions;
 use super::turns::Turns;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
@@ -30,7 +31,8 @@ use crate::format::Corruption;
 use crate::lang::spec::{BoundPhase, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
-use compute::Credit;
+use count::WorkerCounters;
+use extras::Extras;
 use file::{Control, FileState};
 use requests::{InFlight, Processing};
 
@@ -108,17 +110,17 @@ pub struct Worker {
     pub address: Address,
     pub rank: usize,
     /// The index of the worker's phase among the members of a `mix` or an `each`.
-    member: Option<usize>,
+    member: Option<u32>,
     pub assignment: Assignment,
     stage: Stage,
-    pub counters: Counters,
-    pub stop_point: Option<StopPoint>,
+    pub counters: WorkerCounters,
     /// Whether one of the worker's reads was abandoned. If so, its remaining reads cannot be decoded.
     has_abandoned: bool,
 
     cursor: Cursor,
-    /// The worker's latest unit in this epoch, and the position of that unit's first sample.
-    last_claim: Option<(u64, u64)>,
+    /// Whether the cursor's unit is of this epoch, and the position of that unit's first sample.
+    has_claimed: bool,
+    unit_position: u64,
 
     /// The position in the rank's stream of the next sample that a request will complete.
     position: u64,
@@ -140,9 +142,7 @@ pub struct Worker {
     /// How many of `requests` hold a buffer.
     buffers_held: u64,
     processing: Processing,
-    credit: Credit,
-    /// Memory for bytes that wait to be decoded.
-    array: Vec<u8>,
+    extras: Option<Box<Extras>>,
 }
 
 /// What a worker's steps act on.
@@ -157,18 +157,18 @@ pub struct Context<'a> {
 }
 
 impl Worker {
-    pub fn new(address: Address, rank: usize, member: Option<usize>) -> Self {
+    pub fn new(address: Address, rank: usize, member: Option<u32>) -> Self {
         Self {
             address,
             rank,
             member,
             assignment: if member.is_some() { Assignment::Awaited } else { Assignment::Free },
             stage: Stage::Claim,
-            counters: Counters::default(),
-            stop_point: None,
+            counters: WorkerCounters::default(),
             has_abandoned: false,
             cursor: Cursor::default(),
-            last_claim: None,
+            has_claimed: false,
+            unit_position: 0,
             position: 0,
             admitted: 0,
             is_held_by_window: false,
@@ -182,19 +182,19 @@ impl Worker {
             first_ticket: 0,
             buffers_held: 0,
             processing: Processing::Idle,
-            credit: Credit::default(),
-            array: Vec::new(),
+            extras: None,
         }
     }
 
     /// Resets the worker for a new epoch, but keeps the memory that it allocated, and the files that it kept.
     pub fn reset(&mut self, state: &EpochState) {
-        self.array.clear();
-        let (array, requests) = (std::mem::take(&mut self.array), std::mem::take(&mut self.requests));
+        let mut extras = self.extras.take();
+        extras.iter_mut().for_each(|extras| extras.reset());
+        let requests = std::mem::take(&mut self.requests);
         let unsynced_writes = self.unsynced_writes;
         let kept = self.kept.take();
-        *self = Self { array, requests, unsynced_writes, kept, ..Self::new(self.address, self.rank, self.member) };
-        if state.member(self.member.unwrap_or(0)).schedule.phase.open == Open::AtStart {
+        *self = Self { extras, requests, unsynced_writes, kept, ..Self::new(self.address, self.rank, self.member) };
+        if state.member(self.member.unwrap_or(0) as usize).schedule.phase.open == Open::AtStart {
             self.stage = Stage::JoinStart;
         }
     }
@@ -209,7 +209,7 @@ impl Worker {
 
     /// Notes a unit of an abandoned turn.
     pub fn forgo(&mut self, unit: u64) {
-        self.stop_point = Some(StopPoint { unit, pieces: 0, offset: 0 });
+        self.extras().stop_point = Some(StopPoint { unit, pieces: 0, offset: 0 });
     }
 
     pub fn wake(&mut self) {
@@ -266,7 +266,7 @@ impl Worker {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
             _ if cx.is_capped => None,
-            Assignment::Free => rank.claim_after(self.last_claim),
+            Assignment::Free => rank.claim_after(self.has_claimed.then_some((self.cursor.unit(), self.unit_position))),
             Assignment::Awaited => return Err(Stop::Idle),
             Assignment::Unit { unit, position } => {
                 self.assignment = Assignment::Awaited;
@@ -276,7 +276,8 @@ impl Worker {
             Assignment::Released => None,
         };
         let Some((unit, position)) = claimed else { return Ok(Stage::Drain) };
-        self.last_claim = claimed;
+        self.has_claimed = true;
+        self.unit_position = position;
         self.position = position;
         self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
         if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
@@ -364,7 +365,8 @@ impl Worker {
 
     /// `offset` is where the current piece stops.
     fn abandon_unit(&mut self, offset: u64) -> Stage {
-        self.stop_point = Some(StopPoint { unit: self.cursor.unit(), pieces: self.cursor.pieces_done(), offset });
+        self.extras().stop_point =
+            Some(StopPoint { unit: self.cursor.unit(), pieces: self.cursor.pieces_done(), offset });
         Stage::Drain
     }
 
@@ -401,7 +403,7 @@ impl Worker {
         if cx.resources.slots_are_scarce {
             self.close(cx)?;
         }
-        cx.state.mailboxes.wake(self.rank_state(cx).finish_writing(self.address));
+        cx.state.mailboxes.wake(self.rank_state(cx).finish_writing(self.address, cx.phase.workers));
         Ok(Stage::AwaitWriters)
     }
 
@@ -486,7 +488,7 @@ impl Worker {
 
 impl<'a> Context<'a> {
     pub fn of(worker: &Worker, state: &'a EpochState, resources: &'a mut LoopResources, is_capped: bool) -> Self {
-        let member = worker.member.unwrap_or(0);
+        let member = worker.member.unwrap_or(0) as usize;
         let windows =
             if state.turns.as_ref().is_some_and(Turns::delivers_whole_turns) { &[] } else { &state.ranks[..] };
         let state = state.member(member);

@@ -167,7 +167,8 @@ impl Worker {
         let end = cx.state.phase_time(cx.resources.now);
         cx.distributions().slow.record(end, time);
         self.has_abandoned = true;
-        self.stop_point.get_or_insert(StopPoint { unit: self.cursor.unit(), pieces: 0, offset: 0 });
+        let unit = self.cursor.unit();
+        self.extras().stop_point.get_or_insert(StopPoint { unit, pieces: 0, offset: 0 });
         cx.is_capped = true;
         cx.state.halt(Halt::Capped);
     }
@@ -279,8 +280,9 @@ impl Worker {
         let bytes = |slice: &Slice| &buffer[(slice.offset - request.start) as usize..][..slice.len as usize];
         let job = match &mut self.file.decoder {
             Some(decoder) if !request.is_index => {
+                let extras = &mut **self.extras.get_or_insert_default();
                 let mut accept =
-                    |slice: Slice| decoder.accept(&slice, bytes(&slice), &mut self.array, &mut self.counters.decoded);
+                    |slice: Slice| decoder.accept(&slice, bytes(&slice), &mut extras.array, &mut extras.decoded);
                 let job = match &request.members {
                     Some(members) => {
                         let jobs = members
@@ -297,7 +299,9 @@ impl Worker {
         self.release(buffer, cx);
         let before = cx.resources.now;
         self.counters.finished_at = cx.tick();
-        self.counters.decode_time += if request.is_index { Nanos::ZERO } else { cx.resources.now - before };
+        if !request.is_index {
+            self.extras().decode_time += cx.resources.now - before;
+        }
         Ok(job)
     }
 
@@ -327,10 +331,10 @@ impl Worker {
     }
 
     pub fn decoded(&mut self, outcome: Result<Decoded, Corruption>, time: Nanos, cx: &mut Context) -> Step {
-        self.counters.pool_time += time;
-        self.counters.decode_time += time;
+        self.extras().pool_time += time;
+        self.extras().decode_time += time;
         let decoded = outcome.map_err(|corruption| self.damaged(corruption, cx))?;
-        self.counters.decoded.add(decoded);
+        self.extras().decoded.add(decoded);
         if let Processing::Decoding { samples, position } = std::mem::replace(&mut self.processing, Processing::Idle) {
             self.counters.finished_at = cx.resources.now;
             self.preprocess(samples, position, cx.resources.now, cx);

@@ -220,3 +220,17 @@ fn a_terminal_shows_progress_and_time_left_and_a_pipe_does_not() {
     assert!(percentages.max() > Some(0) && shown.contains("s left"), "{shown}");
     assert_eq!(sandbox.run("exec w.wl --set data.files=2").exits(0).stderr, "");
 }
+
+#[test]
+fn a_rank_with_one_worker_takes_little_memory() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; file_size = 4 MB }
+        phase p { read = data | blocks(4 KiB) | draw(2); batch = 1; compute = 1 ms }",
+    );
+    sandbox.run("gen w.wl").exits(0);
+    let peak = |ranks: u64| {
+        sandbox.json(&format!("exec w.wl --engine null --set ranks={ranks}"))["peak_memory_bytes"].as_u64().unwrap()
+    };
+    let per_rank = (peak(30_000) - peak(5000)) / 25_000;
+    assert!(per_rank < 2200, "{per_rank} bytes");
+}

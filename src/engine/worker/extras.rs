@@ -1,0 +1,41 @@
+//! The state that few workers need. It is made on first use, because a host may have 100,000 workers.
+
+use super::Worker;
+use super::compute::Credit;
+use crate::base::units::{Bytes, Nanos};
+use crate::engine::report::StopPoint;
+use crate::format::Decoded;
+
+/// The counts mean the same as in [`Counters`](crate::engine::Counters).
+#[derive(Default)]
+pub struct Extras {
+    pub stop_point: Option<StopPoint>,
+    /// Memory for bytes that wait to be decoded.
+    pub array: Vec<u8>,
+    pub decoded: Decoded,
+    pub decode_time: Nanos,
+    pub pool_time: Nanos,
+    pub credit: Credit,
+    pub preprocess_time: Nanos,
+    /// The worker's payload, overhead, requests and samples when it began its current upload.
+    pub counts_at_open: (Bytes, Bytes, u64, u64),
+    pub unsent: Bytes,
+}
+
+impl Extras {
+    /// Resets all for a new epoch, but keeps the memory for decoding.
+    pub fn reset(&mut self) {
+        self.array.clear();
+        *self = Self { array: std::mem::take(&mut self.array), ..Self::default() };
+    }
+}
+
+impl Worker {
+    pub(super) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub fn stop_point(&self) -> Option<StopPoint> {
+        self.extras.as_ref()?.stop_point
+    }
+}
