@@ -78,7 +78,7 @@ impl Worker {
     }
 
     fn compute_elsewhere(&mut self, computation: Computation, cx: &Context) {
-        self.processing = Processing::ComputingElsewhere(computation);
+        self.processing = Processing::ComputingElsewhere;
         let slice = computation.slice(self.extras().credit.time, MAX_SLICE);
         let mailboxes = cx.state.mailboxes.clone();
         let is_stopped = cx.resources.cpu.stop_flag();
@@ -92,8 +92,8 @@ impl Worker {
     /// Notes that a slice on the pool has ended.
     pub fn computed(&mut self, spent: Nanos, now: Nanos) {
         self.add_credit(spent, now);
-        if let Processing::ComputingElsewhere(computation) = self.processing {
-            self.processing = Processing::Computing(computation);
+        if let Processing::ComputingElsewhere = self.processing {
+            self.processing = Processing::Computing;
         }
     }
 
@@ -106,12 +106,13 @@ impl Worker {
 
     /// Delivers the samples that the credit covers, and returns the others.
     fn deliver_computed(&mut self, cx: &mut Context) -> Option<Computation> {
-        let Processing::Computing(mut computation) = self.processing else { return None };
+        let Processing::Computing = self.processing else { return None };
+        let mut computation = self.extras().computation?;
         while computation.samples > 0 {
             let time = computation.time_of(0);
             let credit = &mut self.extras().credit;
             if time > credit.time {
-                self.processing = Processing::Computing(computation);
+                self.extras().computation = Some(computation);
                 return Some(computation);
             }
             credit.time -= time;

@@ -1,7 +1,7 @@
 //! The state that few workers need. It is made on first use, because a host may have 100,000 workers.
 
 use super::Worker;
-use super::compute::Credit;
+use super::compute::{Computation, Credit};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::report::StopPoint;
 use crate::format::Decoded;
@@ -15,6 +15,7 @@ pub struct Extras {
     pub decoded: Decoded,
     pub decode_time: Nanos,
     pub pool_time: Nanos,
+    pub computation: Option<Computation>,
     pub credit: Credit,
     pub preprocess_time: Nanos,
     /// The worker's payload, overhead, requests and samples when it began its current upload.

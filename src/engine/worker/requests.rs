@@ -48,8 +48,9 @@ pub enum Processing {
         position: u64,
     },
     /// The worker spends CPU time on its event loop's thread, or waits for a slice of that time on the pool.
-    Computing(Computation),
-    ComputingElsewhere(Computation),
+    /// The samples are in the worker's extras.
+    Computing,
+    ComputingElsewhere,
     /// The worker sleeps, or its computing is simulated. The first of `samples` is ready at `until`.
     Preprocessing {
         samples: u64,
@@ -243,8 +244,8 @@ impl Worker {
                     self.preprocess(samples, position, cx.resources.now, cx);
                     continue;
                 }
-                Processing::Decoding { .. } | Processing::ComputingElsewhere(_) => return Err(Stop::Blocked),
-                Processing::Computing(_) => {
+                Processing::Decoding { .. } | Processing::ComputingElsewhere => return Err(Stop::Blocked),
+                Processing::Computing => {
                     self.compute(cx)?;
                     continue;
                 }
@@ -353,7 +354,8 @@ impl Worker {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 let context = &cx.state.context;
                 self.processing = if context.clock.is_real() && !cx.phase.preprocess_sleeps {
-                    Processing::Computing(Computation { samples, position, from, time, key })
+                    self.extras().computation = Some(Computation { samples, position, from, time, key });
+                    Processing::Computing
                 } else {
                     let time = time.draw_time(key, position);
                     let cores = context.hooks.modelled_cores.as_ref();
