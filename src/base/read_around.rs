@@ -120,6 +120,14 @@ impl MappedPages {
         None
     }
 
+    /// `MADV_WILLNEED` fetches no more than a window, or than one request if that is longer. It marks no page.
+    pub fn will_need(&mut self, mapping: &Mapping, offset: u64, len: u64, fetch: Fetch) {
+        self.evict();
+        let start = offset / PAGE;
+        let end = offset.saturating_add(len).min(mapping.len).div_ceil(PAGE);
+        self.fetch_missing(mapping, start..end.min(start + mapping.window_pages.max(MAX_REQUEST_PAGES)), fetch);
+    }
+
     /// The end of the request that fetched a page, as an index and as a time.
     fn holding(&self, (file, page): PageId) -> Option<(u64, Nanos)> {
         let (_, request) = self.requests.range((file, 0)..=(file, page)).next_back()?;

@@ -23,6 +23,11 @@ pub enum OpeningStep {
         offset: u64,
         len: u64,
     },
+    /// Tells the kernel that a mapped range will be needed. The range may reach beyond the end of the file.
+    WillNeed {
+        offset: u64,
+        len: u64,
+    },
     Close,
 }
 
@@ -39,15 +44,33 @@ pub(super) fn keep(ranges: impl IntoIterator<Item = (u64, u64)>) -> Vec<OpeningS
     [OpeningStep::Keep { object: 0 }].into_iter().chain(reads).collect()
 }
 
+/// The steps that open a table without a footer. If PyArrow maps the file, it asks the kernel for each body that it passes.
+fn walk_headers(mut headers: Vec<(u64, u64)>, is_mapped: bool) -> Vec<OpeningStep> {
+    if !is_mapped {
+        return keep(headers);
+    }
+    headers.sort_unstable();
+    let mut steps = vec![OpeningStep::Keep { object: 0 }];
+    for (index, &(offset, len)) in headers.iter().enumerate() {
+        steps.push(OpeningStep::Read { offset, len });
+        let body_start = offset + len;
+        let body_end = headers.get(index + 1).map_or(u64::MAX, |(next_offset, _)| *next_offset);
+        if body_end > body_start {
+            steps.push(OpeningStep::WillNeed { offset: body_start, len: body_end - body_start });
+        }
+    }
+    steps
+}
+
 impl Files {
     /// The steps with which a loader opens a file that it will keep. Most formats have none. `layout` is the file's
     /// layout if that is known, and `is_mapped` says whether the loader maps the file.
     pub fn opening(&self, file: u64, layout: Option<&Layout>, is_mapped: bool) -> Vec<OpeningStep> {
         match layout {
             Some(Layout { shape: Shape::Table(footer), .. }) if self.format.is_scanned_table() => {
-                keep(footer.group_headers())
+                walk_headers(footer.group_headers(), is_mapped)
             }
-            _ if self.format.is_scanned_table() => keep(self.expected_group_headers(file)),
+            _ if self.format.is_scanned_table() => walk_headers(self.expected_group_headers(file).collect(), is_mapped),
             Some(layout) if self.format.is_folder_of_chunks() => {
                 let read = |range: MetadataRange| visit(range.object, range.len, false);
                 array_descriptions(layout).into_iter().flat_map(read).collect()

@@ -111,7 +111,7 @@ impl Opening {
                 match step {
                     OpeningStep::Visit { .. } => opening.visits += weight,
                     OpeningStep::Read { len, .. } => opening.bytes += *len as f64 * weight,
-                    OpeningStep::Keep { .. } | OpeningStep::Close => {}
+                    OpeningStep::Keep { .. } | OpeningStep::WillNeed { .. } | OpeningStep::Close => {}
                 }
             }
             if steps.is_empty() && files.samples_in(file) > 0 {

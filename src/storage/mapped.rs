@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::io::Errno;
 
 use super::bus_error::survive;
@@ -149,6 +149,15 @@ impl Backend for Mapped {
 
     fn take_up(&mut self, worker: u32, file: KeptFile) {
         self.files[worker as usize] = Some(restore(file));
+    }
+
+    fn will_need(&mut self, worker: u32, offset: u64, len: u64) {
+        let Some(map) = self.files[worker as usize].as_ref().and_then(|mapping| mapping.map.as_ref()) else { return };
+        let len = len.min((map.len() as u64).saturating_sub(offset));
+        if len > 0 {
+            // If the kernel refuses the hint, the page faults fetch the range.
+            _ = map.advise_range(Advice::WillNeed, offset as usize, len as usize);
+        }
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {

@@ -133,6 +133,10 @@ pub trait Backend {
     /// Makes a kept file a worker's current file. Another thread's back end may have opened the file.
     fn take_up(&mut self, worker: u32, file: KeptFile);
 
+    /// Starts to fetch a range of a worker's current file, if the file is mapped. This is `MADV_WILLNEED`, which is only
+    /// a hint, and so has no completion. The range is cut at the end of the file.
+    fn will_need(&mut self, _worker: u32, _offset: u64, _len: u64) {}
+
     /// Takes what has completed, without waiting.
     fn reap(&mut self, _done: &mut Vec<Completion>) {}
 

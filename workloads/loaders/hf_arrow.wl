@@ -10,6 +10,7 @@ workload hf_arrow {
     workers = 4             # `num_workers`, which may be 0
     prefetch = 2 * workers  # `prefetch_factor` times `num_workers`
     # `load_from_disk` and `load_dataset` map every file before the workers start, whatever `persistent_workers` is.
+    # That also fetches the start of each record batch.
     io = mmap
     open = at_start
     compute = 50 ms

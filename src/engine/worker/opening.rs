@@ -48,6 +48,12 @@ impl Worker {
                         return Err(Stop::Yielded);
                     }
                 }
+                OpeningStep::WillNeed { offset, len } => {
+                    self.end_opening_step();
+                    let started = cx.tick();
+                    cx.resources.backend.will_need(self.address.worker, offset, len);
+                    self.counters.io_time += cx.tick() - started;
+                }
                 OpeningStep::Close => {
                     self.release_file(cx)?;
                     self.end_opening_step();

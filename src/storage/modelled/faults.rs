@@ -39,11 +39,24 @@ impl MappedReads {
 impl Faults {
     /// Starts a worker's copy. If the copy must wait, returns the time at which to call [`Self::resume`].
     pub fn start(&mut self, route: &Route, worker: usize, mapping: Mapping, demand: Demand) -> Option<Nanos> {
-        // The simulated ranks of a host have their share of its memory.
-        let memory = (route.mapped.as_ref()?.memory_bytes as f64 / demand.scale.weight_on_host) as u64;
-        let pages = self.hosts.entry(demand.host).or_insert_with(|| MappedPages::new(memory));
-        self.waiting.insert(worker, (demand, pages.start_copy(mapping, demand.offset, demand.len)));
+        let copy = self.pages_of(route.mapped.as_ref()?, &demand).start_copy(mapping, demand.offset, demand.len);
+        self.waiting.insert(worker, (demand, copy));
         self.resume(route, worker, demand.now)
+    }
+
+    /// Starts the fetches of `MADV_WILLNEED`, for which nobody waits.
+    pub fn will_need(&mut self, route: &Route, mapping: Mapping, demand: Demand) {
+        let Some(reads) = &route.mapped else { return };
+        let pages = self.pages_of(reads, &demand);
+        let mut fetch = |offset, len| route.serve(&route.devices, Demand { offset, len, ..demand });
+        pages.will_need(&mapping, demand.offset, demand.len, &mut fetch);
+        reads.add(std::mem::take(&mut pages.counts));
+    }
+
+    /// The simulated ranks of a host have their share of its memory.
+    fn pages_of(&mut self, reads: &MappedReads, demand: &Demand) -> &mut MappedPages {
+        let memory = (reads.memory_bytes as f64 / demand.scale.weight_on_host) as u64;
+        self.hosts.entry(demand.host).or_insert_with(|| MappedPages::new(memory))
     }
 
     /// Goes on with a worker's copy, if it has one. Returns the time until which the copy waits again.

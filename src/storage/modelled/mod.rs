@@ -102,6 +102,20 @@ impl Modelled {
         }
     }
 
+    /// One request without bytes, which a worker makes now on its open file.
+    fn demand_of(&self, worker: usize) -> Demand {
+        Demand {
+            now: self.clock.now(),
+            host: (worker as u64 * self.scale.hosts / self.files.len() as u64) as usize,
+            file: self.files[worker].id,
+            offset: 0,
+            len: 0,
+            requests: 1,
+            writes: self.routes[worker % self.routes.len()].writes,
+            scale: self.scale,
+        }
+    }
+
     fn note_next(&self) {
         self.meter.next_completion.set(self.pending.first_key_value().map(|((time, _), _)| *time));
     }
@@ -154,24 +168,21 @@ impl Backend for Modelled {
         self.files[worker as usize] = *restore::<SimulatedFile>(file);
     }
 
+    fn will_need(&mut self, worker: u32, offset: u64, len: u64) {
+        let worker = worker as usize;
+        if let Some(mapping) = self.files[worker].mapping {
+            let demand = Demand { offset, len, ..self.demand_of(worker) };
+            self.faults.will_need(&self.routes[worker % self.routes.len()], mapping, demand);
+        }
+    }
+
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
         let worker = tag.worker as usize;
         let now = self.clock.now();
         let number = self.meter.operations.get();
         let route = &self.routes[worker % self.routes.len()];
-        let scale = self.scale;
         let id = |name: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one((&route.folder, name));
-        let host = (worker as u64 * scale.hosts / self.files.len() as u64) as usize;
-        let demand = Demand {
-            now,
-            host,
-            file: self.files[worker].id,
-            offset: 0,
-            len: 0,
-            requests: 1,
-            writes: route.writes,
-            scale,
-        };
+        let demand = self.demand_of(worker);
         let mut completion = Completion { tag, result: Ok(0), buffer: None };
         let end = match request {
             Request::Open { name, len, maps, .. } => {

@@ -53,6 +53,34 @@ def test_a_start_reads_the_header_of_each_record_batch(source, run):
     assert plan["index_bytes_per_epoch"] == result["overhead_bytes"] - without_start["overhead_bytes"] == header_bytes
 
 
+def test_a_start_fetches_as_much_of_each_mapped_batch_as_pyarrow_does(tmp_path, source, mounted, wlrun):
+    with pa.ipc.new_stream(source / "a.arrow", pa.schema({"image": pa.binary()})) as writer:
+        for _ in range(4):
+            writer.write_batch(pa.record_batch({"image": [RANDOM.bytes(5000) for _ in range(400)]}))
+
+    def settled_bytes(mount):
+        """Nobody waits for these fetches, but they are queued before the reads of a file that is opened later."""
+        (mount.path / "later").read_bytes()
+        return mount.counts().bytes
+
+    (source / "later").write_bytes(b"x")
+    with mounted(source) as mount:
+        with pa.memory_map(str(mount.path / "a.arrow")) as mapped:
+            pa.ipc.open_stream(mapped).read_all()
+        by_pyarrow = settled_bytes(mount)
+    with mounted(source) as mount:
+        dataset = f'dataset data {{ existing = "*.arrow"; storage.url = "{mount.path}" }}'
+        phase = "phase p { read = data | samples | take(1); io = mmap; open = at_start }"
+        (tmp_path / "w.wl").write_text(f"workload w {{ {dataset}; {phase} }}")
+        wlrun("plan", "w.wl")
+    with mounted(source) as mount:
+        wlrun("exec", "w.wl")
+        assert settled_bytes(mount) == pytest.approx(by_pyarrow, rel=0.05)
+        (tmp_path / "disk.wl").write_text("storage disk { bandwidth = 1 GB/s }")
+        simulated = wlrun("simulate", "w.wl", "--storage=disk.wl")["phases"][0]
+        assert simulated["device_bytes"] == pytest.approx(by_pyarrow, rel=0.05)
+
+
 def test_a_start_opens_megatrons_index_twice_and_reads_all_of_it(source, run):
     count = 1000
     (source / "web.bin").write_bytes(RANDOM.bytes(count * 20))
