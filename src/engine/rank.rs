@@ -190,7 +190,7 @@ impl Rank {
 
 /// Whether the phase is PyTorch's map-style loader, which gives batch `k` to worker `k mod workers`, even if another
 /// worker is free.
-pub fn has_batches_as_strict_units(share: &Share, phase: &Phase) -> bool {
+fn has_batches_as_strict_units(share: &Share, phase: &Phase) -> bool {
     let Some(steps) = phase.steps.as_ref().filter(|steps| steps.order == Order::Strict) else { return false };
     share.units > 0
         && share.list.has_equal_units_before_last()

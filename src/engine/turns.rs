@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex};
 
 use super::epoch::EpochState;
 use super::mailbox::locked;
-use super::rank::has_batches_as_strict_units;
 use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
 use crate::base::units::Nanos;
-use crate::lang::spec::Group;
+use crate::lang::spec::{Group, Order};
 use crate::plan::{Measure, Share};
 
 /// The turns of one epoch.
@@ -29,21 +28,28 @@ pub struct Turns {
 enum Claims {
     /// The first free slot takes the next turn. The value is the number of samples in the turns that were claimed.
     FirstFree(Mutex<u64>),
-    /// Each turn is one batch, and turn `k` goes to slot `k mod workers`, as PyTorch deals its batches.
-    Dealt { workers: u64, batch: u64 },
+    /// The turns of batch `k` go to slot `k mod workers`, as PyTorch deals its batches. A turn is either a whole batch
+    /// or, under `each`, one sample.
+    Dealt { workers: u64, samples_per_turn: u64, turns_per_batch: u64 },
 }
 
 impl Claims {
-    fn new(members: &[&EpochState], rank: usize) -> Option<Self> {
+    fn new(group: &Group, members: &[&EpochState], rank: usize) -> Option<Self> {
         let phase = &members[0].schedule.phase;
-        let batch = phase.steps.as_ref()?.batch;
-        let has_whole_batches = |share: &Share| {
-            has_batches_as_strict_units(share, phase)
-                && share.list.amount_in(Measure::Samples, share.units - 1) == batch
+        let steps = phase.steps.as_ref()?;
+        let all_units_hold = |samples: u64| {
+            let shares = members.iter().map(|member| &member.ranks[rank].share);
+            shares.filter(|share| share.units > 0).all(|Share { list, units, .. }| {
+                list.has_equal_units_before_last()
+                    && [0, units - 1].iter().all(|unit| list.amount_in(Measure::Samples, *unit) == samples)
+            })
         };
-        let mut shares = members.iter().map(|member| &member.ranks[rank].share).filter(|share| share.units > 0);
-        Some(if shares.all(has_whole_batches) {
-            Self::Dealt { workers: phase.workers, batch }
+        let is_strict = steps.order == Order::Strict;
+        let workers = phase.workers;
+        Some(if is_strict && all_units_hold(steps.batch) {
+            Self::Dealt { workers, samples_per_turn: steps.batch, turns_per_batch: 1 }
+        } else if is_strict && !group.turn_schedule.is_mix() && all_units_hold(1) {
+            Self::Dealt { workers, samples_per_turn: 1, turns_per_batch: steps.batch }
         } else {
             Self::FirstFree(Mutex::new(0))
         })
@@ -78,7 +84,7 @@ impl Turns {
         let turns =
             |rank: usize| group.turn_schedule.turns_for(members.iter().map(|state| state.ranks[rank].share.units));
         Self {
-            claims: (0..members[0].ranks.len()).map_while(|rank| Claims::new(members, rank)).collect(),
+            claims: (0..members[0].ranks.len()).map_while(|rank| Claims::new(group, members, rank)).collect(),
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
         }
@@ -96,9 +102,13 @@ impl Turns {
         let existing = |turn: u64| (turn < *turn_count).then_some(turn);
         match self.claims.get(rank) {
             None => Some((existing(take_next())?, TurnSamples::default())),
-            Some(&Claims::Dealt { workers, batch }) => {
-                let turn = existing(previous.map_or_else(take_next, |turn| turn + workers))?;
-                Some((turn, TurnSamples { position: turn * batch, count: batch }))
+            Some(&Claims::Dealt { workers, samples_per_turn, turns_per_batch }) => {
+                let turn = existing(match previous {
+                    None => take_next().saturating_mul(turns_per_batch),
+                    Some(turn) if !(turn + 1).is_multiple_of(turns_per_batch) => turn + 1,
+                    Some(turn) => (turn / turns_per_batch + workers).saturating_mul(turns_per_batch),
+                })?;
+                Some((turn, TurnSamples { position: turn * samples_per_turn, count: samples_per_turn }))
             }
             Some(Claims::FirstFree(claimed_samples)) => {
                 let mut claimed_samples = locked(claimed_samples);

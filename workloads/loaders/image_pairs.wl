@@ -18,7 +18,8 @@ workload image_pairs {
     compute = 50 ms
     min_au = 90%
 
-    phase image { read = images | shuffle | shard | group(batch) }
-    phase mask { read = masks | shuffle | shard | group(batch) }
+    # A worker makes a whole batch, and reads each picture's mask right after the picture.
+    phase image { read = images | shuffle | shard }
+    phase mask { read = masks | shuffle | shard }
   }
 }

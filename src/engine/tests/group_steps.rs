@@ -102,6 +102,17 @@ fn a_strict_batch_waits_for_its_worker_although_another_is_free() {
 }
 
 #[test]
+fn one_worker_reads_a_strict_batch_of_single_pairs_and_alternates_between_their_parts() {
+    let outcome = run(1, 1, PAIRS, "batch = 4; compute = 1 ms; workers = 3; prefetch = 6; order = strict");
+    // Three workers each need 4 × (4 + 1) ms for a batch, and make four of the 12 batches.
+    let report = outcome.report.ranks[0].steps.unwrap();
+    assert_eq!(report.first_wait, 20 * MS);
+    assert_eq!(outcome.report.elapsed, (4 * 20 + 3) * MS);
+    let lengths = Vec::from_iter(outcome.log.transfers.iter().map(|seen| seen.len / 1024));
+    assert_eq!(lengths, [4, 4, 4, 1, 1, 1].repeat(16));
+}
+
+#[test]
 fn a_turn_that_is_larger_than_the_window_is_still_read() {
     let outcome = run(1, 16, PAIRS, "batch = 4; compute = 10 ms; prefetch = 0; order = strict");
     assert_eq!(steps(&outcome), [12]);
