@@ -4,7 +4,8 @@ dataset data { format = raw; files = 1; samples_per_file = 500_000; sample_size 
 # nanoGPT's `get_batch`: random windows of a file of tokens, which the training loop maps anew for each batch.
 workload nanogpt {
   phase train {
-    read = data | samples | shuffle | shard | group(batch)
+    # The windows are drawn with replacement, so any file allows any number of `steps`.
+    read = data | samples | draw(ranks * steps * batch) | shard | group(batch)
     batch = 12  # `batch_size`
     # There is no `DataLoader`, so the accelerator waits for every read.
     workers = 0

@@ -102,8 +102,6 @@ def init(folder, *arguments):
         (pairs_in_splits, "image_pairs", 64),
         (volumes, "npy", 64),
         (rows, "memmap", 200),
-        (token_file, "nanogpt", 384),
-        (token_arrays, "nanogpt", 128),
         (episodes, "hdf5", 64),
         (shards, "webdataset", 128),
         (lines, "hf_streaming", 3200),
@@ -122,6 +120,20 @@ def test_the_usual_loader_reads_each_sample_once(tmp_path, wlrun, write, loader,
     (tmp_path / "disk.wl").write_text("storage disk { bandwidth = 1 GB/s }")
     simulated = wlrun("simulate", "workload.wl", "--storage=disk.wl", *settings, statuses=(0, 1))
     assert simulated["phases"][-1 if loader != "image_pairs" else 1]["samples"] == 2 * samples
+
+
+@pytest.mark.parametrize(("write", "windows"), [(token_file, 384), (token_arrays, 128)])
+def test_nanogpt_draws_more_windows_than_the_files_hold(tmp_path, wlrun, write, windows):
+    write(tmp_path / "data")
+    assert "the loader `nanogpt`" in init(tmp_path, "data").stdout
+    assert wlrun("plan", "workload.wl")["datasets"][0]["samples"] == windows
+    settings = ["--set=train.batch=2", "--set=train.compute=10 us", "--set=train.steps=500", "--set=train.epochs=2"]
+    for workers in [0, 2]:
+        result = wlrun("exec", "workload.wl", *settings, f"--set=train.workers={workers}", statuses=(0, 1))
+        assert result["phases"][0]["samples"] == 2 * 500 * 2
+    (tmp_path / "disk.wl").write_text("storage disk { bandwidth = 1 GB/s }")
+    simulated = wlrun("simulate", "workload.wl", "--storage=disk.wl", *settings, statuses=(0, 1))
+    assert simulated["phases"][0]["samples"] == 2 * 500 * 2
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
