@@ -6,13 +6,13 @@ workload hf_streaming {
   phase index { list = data }
 
   phase train {
-    # `.shuffle(buffer_size=1000)` shuffles the files too. It gives out half of its buffer at once.
-    read = data | shuffle | shard | shuffle(buffer: 1000, refill: 500)
+    # `.shuffle(buffer_size=1000, max_buffer_input_shards=1)` shuffles the files too. Its buffer takes in `buffer_size`
+    # rows at a time, and then gives out all but half of `buffer_size`.
+    read = data | shuffle | shard | shuffle(buffer: 1000, refill: 500, chunk: 1000)
     # Each worker makes batches from the files that it reads, and the workers take turns.
     order = round_robin
-    batch = 32  # `batch_size`
-    # `num_workers`, which may be 0. This is for `max_buffer_input_shards=1`; with more, multiply by that number.
-    workers = 4
+    batch = 32              # `batch_size`
+    workers = 4             # `num_workers`, which may be 0
     prefetch = 2 * workers  # `prefetch_factor` times `num_workers`
     # `chunksize` for JSON Lines. For Parquet, PyArrow reads up to 32 MiB at once.
     request = 10 MiB

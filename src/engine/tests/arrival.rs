@@ -63,6 +63,19 @@ fn acted_out(samples: usize, threshold: u64, at_once: u64, pairs_below: u64) -> 
     reads
 }
 
+/// Like `acted_out`, for a buffer that takes in whole chunks, and keeps `kept` samples whenever it holds `size` or more.
+fn acted_out_in_chunks(samples: usize, size: u64, kept: u64, chunk: usize) -> Vec<u64> {
+    let mut reads = Vec::new();
+    let mut given = 0;
+    while reads.len() < samples {
+        reads.resize(samples.min(reads.len() + chunk), given);
+        if reads.len() as u64 - given >= size {
+            given = reads.len() as u64 - kept;
+        }
+    }
+    reads
+}
+
 #[test]
 fn buffers_read_when_the_libraries_do() {
     for size in [1, 2, 7, 12, 40] {
@@ -72,6 +85,10 @@ fn buffers_read_when_the_libraries_do() {
         }
         let half = size.div_ceil(2);
         cases.push((format!("buffer: {size}, refill: {half}"), acted_out(30, size, half, 0)));
+        for chunk in [size.div_ceil(3), size] {
+            let given_before = acted_out_in_chunks(30, size, size - half, chunk as usize);
+            cases.push((format!("buffer: {size}, refill: {half}, chunk: {chunk}"), given_before));
+        }
         for (arguments, given_before) in cases {
             for (batch, order) in [(1, "ready"), (3, "strict"), (5, "round_robin")] {
                 let phase = format!(

@@ -16,8 +16,9 @@ pub struct ShuffleBuffer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filling {
-    /// Nothing comes out until the buffer is full. It then gives out this many samples before it reads as many again.
-    Refill(u64),
+    /// Samples go in `chunk` at a time, and nothing comes out until the buffer is full or overfull. The buffer then
+    /// gives out samples until it has room for `refill`, before it reads again.
+    Refill { refill: u64, chunk: u64 },
     /// Samples come out from this fill on. The buffer reads two samples at a time until it is full.
     Initial(u64),
 }
@@ -30,7 +31,10 @@ impl ShuffleBuffer {
         let size = count(size, Value::MAX)?;
         let filling = match arguments.labelled("initial") {
             Some(initial) => Filling::Initial(count(initial, Value::MAX)?),
-            None => Filling::Refill(arguments.labelled("refill").map_or(Ok(1), |refill| count(refill, size))?),
+            None => Filling::Refill {
+                refill: arguments.labelled("refill").map_or(Ok(1), |refill| count(refill, size))?,
+                chunk: arguments.labelled("chunk").map_or(Ok(1), |chunk| count(chunk, size))?,
+            },
         };
         Ok(Some(Self { size, filling }))
     }
@@ -38,8 +42,24 @@ impl ShuffleBuffer {
     /// The samples that the buffer has read when its first sample comes out.
     fn first_fill(self) -> u64 {
         match self.filling {
-            Filling::Refill(_) => self.size,
+            Filling::Refill { chunk, .. } => self.size.div_ceil(chunk).saturating_mul(chunk),
             Filling::Initial(initial) => initial.next_multiple_of(2).min(self.size),
+        }
+    }
+
+    /// The samples that a full buffer gives out at once, and then reads at once.
+    pub fn burst(self) -> u64 {
+        match self.filling {
+            Filling::Refill { refill, chunk } => refill.div_ceil(chunk).saturating_mul(chunk),
+            Filling::Initial(_) => 1,
+        }
+    }
+
+    /// The most samples that the buffer holds. A chunk may overfill it.
+    pub fn max_held(self) -> u64 {
+        match self.filling {
+            Filling::Refill { refill, .. } => self.first_fill().max((self.size - refill).saturating_add(self.burst())),
+            Filling::Initial(_) => self.size,
         }
     }
 
@@ -47,7 +67,11 @@ impl ShuffleBuffer {
     pub fn reads_for(self, given: u64) -> u64 {
         let Some(earlier) = given.checked_sub(1) else { return 0 };
         match self.filling {
-            Filling::Refill(refill) => self.size.saturating_add(earlier / refill * refill),
+            Filling::Refill { refill, .. } => {
+                let first_burst = self.first_fill() - (self.size - refill);
+                let later_bursts = given.saturating_sub(first_burst).div_ceil(self.burst());
+                self.first_fill().saturating_add(later_bursts.saturating_mul(self.burst()))
+            }
             Filling::Initial(_) => self.first_fill().saturating_add(earlier).min(self.size).saturating_add(earlier),
         }
     }
@@ -56,7 +80,7 @@ impl ShuffleBuffer {
     pub fn given_after(self, read: u64) -> u64 {
         let Some(later) = read.checked_sub(self.first_fill()) else { return 0 };
         match self.filling {
-            Filling::Refill(refill) => (later / refill + 1) * refill,
+            Filling::Refill { refill, .. } => read - later % self.burst() - (self.size - refill),
             Filling::Initial(_) => (later / 2).max(read.saturating_sub(self.size)) + 1,
         }
     }
@@ -66,8 +90,10 @@ impl fmt::Display for ShuffleBuffer {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "buffer: {}", Quantity::count(self.size))?;
         match self.filling {
-            Filling::Refill(1) => Ok(()),
-            Filling::Refill(refill) => write!(out, ", refill: {}", Quantity::count(refill)),
+            Filling::Refill { refill, chunk } => {
+                let mut arguments = [("refill", refill), ("chunk", chunk)].into_iter().filter(|(_, count)| *count > 1);
+                arguments.try_for_each(|(label, count)| write!(out, ", {label}: {}", Quantity::count(count)))
+            }
             Filling::Initial(initial) => write!(out, ", initial: {}", Quantity::count(initial)),
         }
     }

@@ -148,8 +148,8 @@ pub const STAGES: &[Signature] = &[
     Signature {
         name: "shuffle",
         doc: "Puts the units in a random order, which differs in each epoch. With `buffer`, shuffles samples in memory after they are read.",
-        labels: &["window", "block", "buffer", "initial", "refill"],
-        usage: "`shuffle`, `shuffle(window: 1024)`, `shuffle(block: 32)` or `shuffle(buffer: 1000)`, where `buffer` may have either `initial: 100` or `refill: 500` beside it",
+        labels: &["window", "block", "buffer", "initial", "refill", "chunk"],
+        usage: "`shuffle`, `shuffle(window: 1024)`, `shuffle(block: 32)` or `shuffle(buffer: 1000)`, where `buffer` may have either `initial: 100`, or `refill: 500` and `chunk: 100`, beside it",
     },
     Signature {
         name: "stride",

@@ -20,7 +20,7 @@ impl Phase {
 
     /// The samples that a rank's shuffle buffers hold when they are full.
     pub fn buffered_samples(&self) -> u64 {
-        self.shuffle_buffer().map_or(0, |buffer| buffer.size.saturating_mul(self.batch_makers()))
+        self.shuffle_buffer().map_or(0, |buffer| buffer.max_held().saturating_mul(self.batch_makers()))
     }
 
     /// The whole batches that a rank's shuffle buffers hold when they are full.

@@ -29,9 +29,7 @@ impl SteadySteps {
         let min_count = steps.prefetch.saturating_mul(2).max(MIN_STEPS);
         let (growing_steps, batches_per_period) = match phase.shuffle_buffer() {
             Some(ShuffleBuffer { filling: Filling::Initial(_), .. }) => (phase.buffered_batches(), 1),
-            Some(ShuffleBuffer { filling: Filling::Refill(refill), .. }) => {
-                (0, *Ratio::new(refill, steps.batch).numer())
-            }
+            Some(buffer) => (0, *Ratio::new(buffer.burst(), steps.batch).numer()),
             None => (0, 1),
         };
         let period = phase.batch_makers().saturating_mul(batches_per_period);

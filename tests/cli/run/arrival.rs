@@ -120,6 +120,7 @@ fn settings_that_cannot_apply_are_refused() {
         ("read = data | shuffle(buffer: 9) | shard; batch = 1", "make it the last stage"),
         ("read = data | shuffle(buffer: 9)", "this phase has no steps"),
         ("read = data | shuffle(buffer: 9, refill: 10); batch = 1", "`refill` of `shuffle`"),
+        ("read = data | shuffle(buffer: 9, chunk: 0); batch = 1", "`chunk` of `shuffle`"),
         ("read = data | shuffle(buffer: 9, initial: 2, refill: 2); batch = 1", "cannot take this argument"),
         ("read = data | shuffle(initial: 2); batch = 1", "cannot take this argument"),
         ("read = data; workers = 0", "at least 1 in a phase without steps"),
