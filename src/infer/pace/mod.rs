@@ -5,15 +5,16 @@ mod compute;
 mod consumer;
 mod cpu;
 mod loader;
+mod marked;
 mod own_reads;
 mod pipes;
 mod rhythm;
 mod search;
-mod silent;
 mod stats;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod wakes;
 mod workers;
 

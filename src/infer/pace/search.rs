@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::activity::Activity;
 use super::pipes::{self, Family};
-use super::{Evidence, Found, Loop, Worker, compute, known, loader, own_reads, rhythm, silent, wakes, workers};
+use super::{Evidence, Found, Loop, Worker, compute, known, loader, marked, own_reads, rhythm, turns, wakes, workers};
 use crate::base::units::Nanos;
 use crate::recording::{ProcessId, ThreadId, Times, Tool};
 
@@ -18,7 +18,7 @@ const MIN_READ_SHARE: u64 = 20;
 
 /// Finds the job's loops. If the job has no steps, each rank has one loop without steps.
 pub fn loops(activity: &Activity) -> Vec<Found> {
-    let marked = silent::marked(activity);
+    let marked = marked::loops(activity);
     if !marked.is_empty() {
         return marked;
     }
@@ -37,12 +37,16 @@ pub fn loops(activity: &Activity) -> Vec<Found> {
             found.push(training);
         }
     }
+    for training in turns::loops(activity, &explained) {
+        let readers = training.training.workers.iter().flat_map(|worker| &worker.threads);
+        explained.extend(readers.chain([&training.training.consumer]).map(|&thread| activity.process_of(thread)));
+        found.push(training);
+    }
     for process in activity.processes().filter(|process| !explained.contains(process)) {
         // The short gaps of a pool's worker are its decoding.
         let is_loop = |found: &Found| !task_takers.contains(&process) || typical_compute(found) >= MAX_SCHEDULER_TIME;
         found.extend(in_process(activity, process).into_iter().filter(is_loop));
     }
-    let mut found = silent::join_workers(activity, found);
 
     let reads =
         |found: &Found| -> u64 { found.training.workers.iter().map(|worker| activity.reads_of(&worker.threads)).sum() };
