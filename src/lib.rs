@@ -33,6 +33,7 @@
 mod analysis;
 mod api;
 mod base;
+mod capture;
 mod cluster;
 mod compiler;
 mod dataset;
@@ -57,7 +58,7 @@ mod storage;
 
 pub use analysis::is_results;
 pub use api::{
-    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InferOptions, InspectOptions, Listener, Listing, MaxOptions,
+    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InferOptions, InspectOptions, JobEvent, RecordOptions, Recorded, record, Listener, Listing, MaxOptions,
     Report, RunOptions, Saved, Simulation, Starter, SweepOptions, bundled_workloads, compare, explain,
     import_recording, init, inspect, is_trace, probe, process, source_files, text,
 };

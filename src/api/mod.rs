@@ -18,7 +18,11 @@ mod planning;
 mod probe;
 pub mod process;
 mod read_around;
+<<<<<<< HEAD
+mod record;
+=======
 mod recorded_data;
+>>>>>>> rec18
 mod results;
 mod saving;
 mod series;
@@ -36,6 +40,7 @@ pub use max::MaxOptions;
 pub use options::{DEFAULT_DATA, RunOptions, Simulation};
 pub use planning::DetailedPlan;
 pub use probe::probe;
+pub use record::{JobEvent, RecordOptions, Recorded, record};
 pub use results::{Report, compare};
 pub use series::{Event, Listener, Saved};
 pub use sweep::SweepOptions;
