@@ -147,6 +147,10 @@ pub fn bytes_loaded(event: &Event) -> u64 {
     }
 }
 
+pub fn has_reads(accesses: &[&Event], window: &Span) -> bool {
+    within(accesses, window).iter().any(|event| bytes_loaded(event) > 0)
+}
+
 pub fn waits_on(event: &Event, channel: Channel) -> bool {
     matches!(event.action, Action::Wait { on, .. } if on == channel)
 }

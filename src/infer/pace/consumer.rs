@@ -6,7 +6,7 @@
 use super::activity::{Activity, pipe_of, waits_on};
 use super::pipes::Family;
 use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_STEPS};
-use super::stats::{Span, length, merged, regularity, scaled, span_of};
+use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of};
 use super::supply::Supply;
 use super::wakes::{self, HandOver, MAX_WAKE_DELAY};
 use crate::base::units::Nanos;
@@ -14,6 +14,14 @@ use crate::recording::{Channel, Event, ThreadId};
 
 /// The most steps that one gap without signs is taken to hold.
 const MAX_HIDDEN_STEPS: f64 = 4096.0;
+
+/// The same, where nothing tells how many batches there were. A longer gap is likelier a pause.
+const MAX_MULTIPLE: f64 = 16.5;
+/// The most of a step that a consumer may spend waiting for a lock that the loader holds.
+const MAX_HELD_UP_SHARE: f64 = 0.8;
+/// Shorter gaps also come from other processes' use of the CPU, so they need more proof.
+const MIN_SURE_COMPUTE: Nanos = Nanos(10_000_000);
+const MIN_SHORT_STEPS: usize = 10;
 
 /// The gaps in which a consumer computed.
 pub struct Computing {
@@ -40,7 +48,7 @@ pub fn computing(
         let mut waits = timeline.access_spans();
         waits.extend(waits_for_pipes(activity, family, consumer));
         let mut marks = task_marks(activity, family, consumer);
-        let has_tasks = !marks.is_empty();
+        let has_tasks = marks.len() >= MIN_STEPS;
         for hand_over in hand_overs.iter().filter(|hand_over| trusts_conditions || !hand_over.is_on_condition()) {
             let (waiter, waker) = (hand_over.wait.thread, hand_over.wake.thread);
             if waiter == consumer && loader.contains(&waker) {
@@ -54,7 +62,15 @@ pub fn computing(
         marks.sort_unstable();
         between(activity, consumer, merged(waits), &marks)
     };
-    match (attempt(false), attempt(true)) {
+    // A thread that only waits for an interpreter's lock between its batches does not compute.
+    let is_held_up =
+        |hand_over: &&HandOver| hand_over.wait.thread == consumer && loader.contains(&hand_over.wake.thread);
+    let held_up = merged(hand_overs.iter().filter(is_held_up).map(|hand_over| span_of(hand_over.wait)).collect());
+    let runs = |computing: &Computing| {
+        let held = |gap: &Gap| covered(&held_up, &gap.span).ratio(length(&gap.span));
+        median(computing.gaps.iter().map(held)) < Some(MAX_HELD_UP_SHARE)
+    };
+    match (attempt(false).filter(runs), attempt(true)) {
         // The queues are condition variables if these show a regular rhythm, and the other waits show little of it.
         (Some(few), Some(many)) if many.regularity >= MIN_REGULARITY && many.time() > few.time() * 2.0 => Some(many),
         (without_conditions, with_conditions) => without_conditions.or(with_conditions),
@@ -79,9 +95,12 @@ fn waits_for_pipes(activity: &Activity, family: &Family, consumer: ThreadId) -> 
 
 /// When the consumer gave out tasks, either by itself or by waking the thread that sends them.
 fn task_marks(activity: &Activity, family: &Family, consumer: ThreadId) -> Vec<Nanos> {
-    let wakes = &activity.of(consumer).wakes;
+    let timeline = activity.of(consumer);
+    let mut wakes: Vec<&Event> = timeline.wakes.iter().chain(&timeline.sends).copied().collect();
+    wakes.sort_by_key(|wake| wake.start);
+    let shows_no_wakes = timeline.wakes.is_empty() && timeline.receives.iter().any(|receive| family.is_result(receive));
     let mark = |task: &Event| {
-        if task.thread == consumer || wakes.is_empty() {
+        if task.thread == consumer || shows_no_wakes {
             return Some(task.start);
         }
         let wake = wakes[..wakes.partition_point(|wake| wake.start <= task.start)].last()?;
@@ -95,11 +114,14 @@ fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks: &[N
     let timeline = activity.of(consumer);
     let signs = merged(waits.iter().cloned().chain(marks.iter().map(|&mark| mark..mark)).collect());
     let all_gaps = rhythm::gaps(&signs, timeline);
-    let beat = shortest_beat(&all_gaps)?;
+    let beat = rhythm::beat(&all_gaps)?;
+    let has_marks = marks.len() * 2 > all_gaps.iter().filter(|gap| gap.compute >= beat / 2).count();
+    let divisor = if has_marks { None } else { common_divisor(&all_gaps, beat) };
+    let beat = divisor.unwrap_or(beat);
     let lengths_from = |shortest: Nanos| -> Vec<f64> {
         all_gaps.iter().filter(|gap| gap.compute >= shortest).map(|gap| gap.compute.as_f64()).collect()
     };
-    let regularity = regularity(&lengths_from(scaled(beat, 0.2)));
+    let regularity = if divisor.is_some() { 1.0 } else { regularity(&lengths_from(scaled(beat, 0.2))) };
     let shortest = scaled(beat, if regularity >= MIN_REGULARITY { 0.45 } else { 0.25 }).max(MIN_COMPUTE);
 
     // A mark takes no time, and a mark soon after a wait or another mark belongs to the same batch.
@@ -120,17 +142,30 @@ fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks: &[N
         }
     }
     gaps.retain(|gap| gap.compute >= shortest);
-    (gaps.len() >= MIN_STEPS).then_some(Computing { gaps, beat, regularity, waits })
+    let mut computing = Computing { gaps, beat, regularity, waits };
+    if divisor.is_some() {
+        computing.split_multiples();
+    }
+    (computing.gaps.len() >= MIN_STEPS).then_some(computing)
 }
 
-/// Batches that arrive together are taken without a sign, so the gaps of one step need not take the most time.
-fn shortest_beat(gaps: &[Gap]) -> Option<Nanos> {
-    let beat = rhythm::beat(gaps)?;
-    let count_near = |time: Nanos| gaps.iter().filter(|gap| (gap.compute.ratio(time) - 1.0).abs() <= 0.08).count();
-    let is_common = |part: &Nanos| count_near(*part) >= MIN_STEPS.max(count_near(beat) * 2 / 3);
-    let is_sharp =
-        |part: &Nanos| count_near(*part) >= 3 * count_near(scaled(*part, 1.2)).max(count_near(scaled(*part, 0.8)));
-    [4, 3, 2].into_iter().map(|parts| beat / parts).filter(is_common).find(is_sharp).or(Some(beat))
+/// A starved loop takes batches that arrive close together without a sign. Then its gaps are multiples of one step, and
+/// this finds that step.
+fn common_divisor(gaps: &[Gap], beat: Nanos) -> Option<Nanos> {
+    let lengths: Vec<Nanos> = gaps.iter().map(|gap| gap.compute).filter(|&length| length >= beat / 5).collect();
+    let multiple = |length: Nanos, step: Nanos| {
+        let steps = length.ratio(step);
+        ((steps - steps.round()).abs() <= 0.12).then(|| steps.round() as u64)
+    };
+    let fits = |&parts: &u64| {
+        let multiples: Vec<u64> = lengths.iter().filter_map(|&length| multiple(length, beat / parts)).collect();
+        let not_of_beat = multiples.iter().filter(|&&steps| steps % parts != 0).count();
+        multiples.len() * 4 >= lengths.len() * 3 && not_of_beat >= MIN_STEPS.max(lengths.len() / 8)
+    };
+    let parts = (2..=4).filter(|&parts| beat / parts >= MIN_SURE_COMPUTE / 2).find(fits);
+    let beat_fits =
+        || lengths.iter().filter(|&&length| multiple(length, beat).is_some()).count() * 4 >= lengths.len() * 3;
+    parts.map(|parts| beat / parts).or_else(|| beat_fits().then_some(beat))
 }
 
 impl Computing {
@@ -140,6 +175,26 @@ impl Computing {
         usual.map(|gap| gap.compute.as_f64()).sum()
     }
 
+    /// Whether the gaps are steps. `follow_reads` says that each gap takes about the same amount of data.
+    pub fn is_credible(&self, follow_reads: bool) -> bool {
+        let is_steady = follow_reads && self.regularity >= MIN_REGULARITY && self.gaps.len() >= MIN_SHORT_STEPS;
+        self.beat >= MIN_SURE_COMPUTE || is_steady
+    }
+
+    /// Takes the time in which the consumer started new workers out of the gaps.
+    pub fn shorten_gaps_around(&mut self, starts: impl Iterator<Item = Nanos>) {
+        let mut starts: Vec<Nanos> = starts.collect();
+        starts.sort_unstable();
+        for gap in &mut self.gaps {
+            let next = starts.get(starts.partition_point(|&start| start < gap.span.start));
+            if let Some(&start) = next.filter(|&&start| start < gap.span.end) {
+                let before = start - gap.span.start;
+                let whole_steps = self.beat.saturating_mul((before / self.beat).max(1));
+                gap.compute = gap.compute.min(whole_steps);
+            }
+        }
+    }
+
     /// Splits the long gaps into as many steps as there were batches, and adds the steps after the last sign. If the supply
     /// is exact, a gap in which the consumer had no batch is no step.
     pub fn fit_to(&mut self, supply: &Supply, is_exact: bool, end: Nanos) {
@@ -147,12 +202,16 @@ impl Computing {
         let tail = last_sign.unwrap_or(end).min(end)..end;
         let tail = Gap { compute: length(&tail), span: tail };
         let seen = self.gaps.len();
+        let middle = median(self.gaps.iter().map(|gap| gap.compute.as_f64())).map_or(self.beat, Nanos::round);
+        let usual = middle.clamp(scaled(self.beat, 0.7), self.beat);
         let mut steps: Vec<Gap> = Vec::new();
         for (index, gap) in std::mem::take(&mut self.gaps).into_iter().chain([tail]).enumerate() {
             let is_tail = index == seen;
             let stock = (supply.batches_at(gap.span.end.saturating_sub(self.beat / 4)) - steps.len() as f64).round();
-            let room = gap.compute.ratio(self.beat);
-            let may_split = is_tail || room >= 2.5 || self.regularity >= MIN_REGULARITY;
+            let room = gap.compute.ratio(usual);
+            let soon_after = gap.span.end..gap.span.end.saturating_add(self.beat / 2);
+            let runs_dry = is_exact && covered(&self.waits, &soon_after) >= self.beat / 4;
+            let may_split = is_tail || runs_dry || room >= 2.5 || self.regularity >= MIN_REGULARITY;
             let fewest = if is_tail || is_exact { 0.0 } else { 1.0 };
             let count = if may_split { (room + 0.25).floor().max(1.0) } else { 1.0 };
             let count = count.min(stock).clamp(fewest, MAX_HIDDEN_STEPS) as u64;
@@ -160,7 +219,7 @@ impl Computing {
                 steps.push(gap);
                 continue;
             }
-            let compute = self.beat.min(gap.compute / count.max(1));
+            let compute = usual.min(gap.compute / count.max(1));
             for start in (0..count).map(|step| gap.span.start + compute * step) {
                 steps.push(Gap { span: start..start + compute, compute });
             }
@@ -175,7 +234,7 @@ impl Computing {
         }
         let split = |gap: Gap| {
             let room = gap.compute.ratio(self.beat);
-            let is_multiple = room < MAX_HIDDEN_STEPS && (room - room.round()).abs() <= 0.2;
+            let is_multiple = room <= MAX_MULTIPLE && (room - room.round()).abs() <= 0.2;
             let count = if is_multiple { (room.round() as u64).max(1) } else { 1 };
             let part = length(&gap.span) / count;
             let starts = (0..count).map(move |step| gap.span.start + part * step);

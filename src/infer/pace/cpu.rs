@@ -7,24 +7,16 @@ use crate::base::units::Nanos;
 use crate::recording::{Action, Event, Times};
 
 /// The CPU time that the loops' workers used outside their I/O calls, from their first batch to their last.
-pub fn of_loaders(activity: &Activity, loops: &[Loop]) -> Option<Known<Nanos>> {
+pub fn of_loaders(activity: &Activity, loops: &[Loop], workers_compute: bool) -> Option<Known<Nanos>> {
     if activity.recording.times != Times::Measured {
         return None;
     }
-    let mut sum: Option<Known<Nanos>> = None;
-    for training in loops {
-        for worker in &training.workers {
-            let Some(loading) = loading(activity, worker, worker.threads.contains(&training.consumer)) else {
-                continue;
-            };
-            for timeline in worker.threads.iter().map(|&thread| activity.of(thread)) {
-                let Some(used) = used(timeline, &loading, worker) else { continue };
-                let so_far = sum.unwrap_or(known(Nanos::ZERO, Evidence::Measured));
-                sum = Some(known(so_far.value.saturating_add(used.value), so_far.evidence.max(used.evidence)));
-            }
-        }
-    }
-    sum
+    let of_worker = |worker: &Worker| -> Vec<Known<Nanos>> {
+        let Some(loading) = loading(activity, worker, workers_compute) else { return Vec::new() };
+        worker.threads.iter().filter_map(|&thread| used(activity.of(thread), &loading, worker)).collect()
+    };
+    let times = loops.iter().flat_map(|training| &training.workers).flat_map(of_worker);
+    times.reduce(|sum, time| known(sum.value.saturating_add(time.value), sum.evidence.max(time.evidence)))
 }
 
 /// When a worker loaded. That leaves out its start-up, and the compute of a thread that reads for itself.

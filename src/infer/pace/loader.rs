@@ -2,7 +2,7 @@
 
 use super::activity::Activity;
 use super::consumer::{self, Computing};
-use super::pipes::Family;
+use super::pipes::{Family, WorkerProcess};
 use super::rhythm::{self, MIN_REGULARITY, MIN_STEPS};
 use super::stats::median;
 use super::supply::Supply;
@@ -34,7 +34,12 @@ pub fn with_processes(activity: &Activity, family: &Family, hand_overs: &[HandOv
     let workers_make_batches = (messages_per_step < 1.5 || total < 1.5) && total >= 0.5;
 
     let threads: Vec<ThreadId> = family.workers.iter().flat_map(|worker| worker.worker.threads.clone()).collect();
-    let reads = Supply::of_reads(&activity.gather(&threads, |thread| &thread.accesses), &computing.gaps);
+    let accesses = activity.gather(&threads, |thread| &thread.accesses);
+    let reads = Supply::of_reads(&accesses, &computing.gaps);
+    if !computing.is_credible(workers_make_batches || reads.is_some()) {
+        return None;
+    }
+    computing.shorten_gaps_around(family.workers.iter().map(|worker| processes[worker.process as usize].start));
     let end = activity.of(consumer).life.end;
     if workers_make_batches {
         computing.fit_to(&batches, true, end);
@@ -59,9 +64,10 @@ pub fn with_processes(activity: &Activity, family: &Family, hand_overs: &[HandOv
     }
     let prefetch = match workers::tasks_ahead(&main_loader, &family.tasks(activity), &steps) {
         Some(tasks) if workers_make_batches => known(tasks, Evidence::Measured),
-        _ => workers::prefetch_from_lead(reads.as_ref(), &steps, count),
+        _ if workers::read_on_demand(&accesses, &steps) => known(0, Evidence::Inferred),
+        _ => workers::prefetch_from_lead(reads.as_ref(), &steps, count, workers_make_batches),
     };
-    let worker = |process: &super::pipes::WorkerProcess| {
+    let worker = |process: &WorkerProcess| {
         let batches = if workers_make_batches { process.worker.batches.clone() } else { Vec::new() };
         Worker { threads: process.worker.threads.clone(), batches }
     };
@@ -88,6 +94,9 @@ pub fn with_threads(
     let family = Family::new(activity.process_of(consumer));
     let mut computing = consumer::computing(activity, &family, hand_overs, &readers, consumer, start)?;
     let supply = Supply::of_reads(&accesses, &computing.gaps);
+    if !computing.is_credible(supply.is_some()) {
+        return None;
+    }
     fit(&mut computing, supply.as_ref(), activity.of(consumer).life.end);
     let steps = rhythm::steps(start, &computing.gaps);
 
@@ -96,8 +105,8 @@ pub fn with_threads(
     if let Some(files) = workers::interleaved_files(&accesses, computing.beat).filter(|&files| files < count.value) {
         count = known(files.max(1), Evidence::Inferred);
     }
-    let mut prefetch = workers::prefetch_from_lead(supply.as_ref(), &steps, count.value);
-    if workers::read_on_demand(&accesses, &steps) {
+    let mut prefetch = workers::prefetch_from_lead(supply.as_ref(), &steps, count.value, false);
+    if prefetch.value == 0 || workers::read_on_demand(&accesses, &steps) {
         prefetch = known(0, Evidence::Inferred);
         if count.value == 1 || !workers::overlap(&accesses) {
             count = known(0, Evidence::Inferred);

@@ -61,10 +61,8 @@ fn marked_loop(activity: &Activity, consumer: ThreadId, readers: Vec<Vec<ThreadI
     let steps = rhythm::steps(start, &gaps);
     let count = workers::concurrent(activity, &readers.iter().map(Vec::as_slice).collect::<Vec<_>>());
     let are_processes = threads.iter().any(|&thread| activity.process_of(thread) != activity.process_of(consumer));
-    let mut prefetch = workers::prefetch_from_lead(Supply::of_reads(&accesses, &gaps).as_ref(), &steps, count);
-    if are_processes && prefetch.evidence == Evidence::Assumed {
-        prefetch.value = 2 * count;
-    }
+    let supply = Supply::of_reads(&accesses, &gaps);
+    let prefetch = workers::prefetch_from_lead(supply.as_ref(), &steps, count, are_processes);
     let workers = readers.into_iter().map(|threads| Worker { threads, batches: Vec::new() }).collect();
     Found {
         training: Loop { rank, consumer, start, steps, workers },

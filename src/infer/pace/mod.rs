@@ -8,13 +8,16 @@ mod loader;
 mod marked;
 mod own_reads;
 mod pipes;
+mod plain;
 mod rhythm;
 mod search;
+mod selection;
 mod stats;
 mod supply;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod unpaced;
 mod wakes;
 mod workers;
 
@@ -84,6 +87,12 @@ struct Found {
     evidence: Evidence,
 }
 
+impl Found {
+    fn compute(&self) -> Nanos {
+        compute::typical(std::slice::from_ref(&self.training)).unwrap_or(Nanos::ZERO)
+    }
+}
+
 /// Finds the loops that read the job's data. `is_data` has an entry for each file of the recording.
 ///
 /// The result has no loops only if the job read no data.
@@ -98,9 +107,12 @@ pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
     let evidence = found.iter().map(|found| found.evidence).max().unwrap_or(Evidence::Assumed);
 
     let mut loops: Vec<Loop> = found.into_iter().map(|found| found.training).collect();
-    compute::remove_waits_for_other_ranks(&mut loops);
+    // The threads of a pool do not wait for each other.
+    if loops.array_windows().all(|[a, b]| activity.process_of(a.consumer) != activity.process_of(b.consumer)) {
+        compute::remove_waits_for_other_ranks(&mut loops);
+    }
     let compute = compute::typical(&loops).map(|time| known(time, evidence));
-    let loader_cpu = cpu::of_loaders(&activity, &loops);
+    let loader_cpu = cpu::of_loaders(&activity, &loops, workers.value == 0);
     Pace { loops, workers, prefetch, workers_make_batches, compute, loader_cpu }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::activity::{Activity, Timeline, bytes_loaded, waits_on};
-use super::rhythm::{self, Gap, MIN_REGULARITY, MIN_STEPS};
+use super::activity::{Activity, Timeline, blocked, bytes_loaded, waits_on};
+use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_STEPS};
 use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of, total, within};
-use super::{Evidence, Found, Loop, Worker, known};
+use super::{Evidence, Found, Loop, Step, Worker, known};
 use crate::base::units::Nanos;
 use crate::recording::{Action, Channel, Event, FileId, ThreadId, Times};
 
@@ -15,6 +15,8 @@ const MIN_UTILISATION: f64 = 0.02;
 const MIN_SURE_COMPUTE: Nanos = Nanos(8_000_000);
 /// One sample takes at most this many files, or places in a file.
 const MAX_PLACES_PER_SAMPLE: f64 = 3.0;
+/// A thread that waits this often within each step shares a lock with other threads that compute.
+const MIN_LOCK_WAITS_PER_STEP: f64 = 3.0;
 /// A page fault this far ahead of the last one continues the same run, since the kernel maps the pages in between.
 const MAX_FAULT_DISTANCE: u64 = 256 * 1024;
 
@@ -32,12 +34,19 @@ pub fn in_pool(activity: &Activity, thread: ThreadId) -> Option<Found> {
         let busy = after_first_access.map(|wait| span_of(wait)).chain(timeline.access_spans());
         find(activity, thread, busy.collect())
     };
-    let is_long = |found: &Found| found.training.steps.iter().any(|step| step.compute >= MIN_SURE_COMPUTE * 2);
-    match without(&|_| true) {
-        Some(found) if is_long(&found) => Some(found),
-        // An interpreter's lock cuts the compute of its threads into short pieces.
-        short => without(&|wait| !waits_on(wait, Channel::Condition)).filter(|_| short.is_some()),
+    let is_long = |found: &Found| found.compute() >= MIN_SURE_COMPUTE * 2;
+    let between_waits = without(&|_| true);
+    if between_waits.as_ref().is_some_and(is_long) {
+        return between_waits;
     }
+    // An interpreter's lock cuts the compute of its threads into many short pieces.
+    let is_cut_up = |found: &Found| {
+        let waits =
+            found.training.steps.iter().map(|step| within(&timeline.waits, &(step.compute_start()..step.end())));
+        let long_waits = waits.map(|waits| waits.iter().filter(|wait| blocked(wait) >= MIN_COMPUTE).count() as f64);
+        median(long_waits) >= Some(MIN_LOCK_WAITS_PER_STEP)
+    };
+    without(&|wait| !waits_on(wait, Channel::Condition)).filter(is_cut_up).or(between_waits)
 }
 
 fn find(activity: &Activity, thread: ThreadId, busy: Vec<Span>) -> Option<Found> {
@@ -211,8 +220,8 @@ impl<'a> Work<'a> {
     }
 
     /// The usual time between two samples of a batch. The last sample takes it too, just before the compute.
-    fn time_per_sample(&self, busy: &[Span], steps: &[super::Step]) -> Nanos {
-        let per_sample = |step: &super::Step| {
+    fn time_per_sample(&self, busy: &[Span], steps: &[Step]) -> Nanos {
+        let per_sample = |step: &Step| {
             let load = step.start..step.compute_start();
             let (first, last) = (self.before(load.start), self.before(load.end.saturating_add(Nanos(1))));
             let opens = last.opens - first.opens;

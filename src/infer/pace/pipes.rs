@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Worker;
-use super::activity::{Activity, bytes_loaded, pipe_of, waits_on};
-use super::stats::{Span, within};
+use super::activity::{Activity, bytes_loaded, has_reads, pipe_of, waits_on};
+use super::rhythm::MIN_REGULARITY;
+use super::stats::{Span, median, regularity, within};
+use super::wakes::MAX_WAKE_DELAY;
 use crate::base::units::Nanos;
 use crate::recording::{Action, Channel, Event, ProcessId, ThreadId};
 
 /// A transfer of at most this many bytes, which another follows, only gives the length of a message.
 const MAX_HEADER_BYTES: u32 = 12;
+/// A message that holds no batch is shorter than this.
+const MAX_NOTICE_BYTES: u32 = 256;
 /// How many generations may lie between a loop's process and its workers.
 const MAX_GENERATIONS: usize = 16;
 
@@ -171,9 +175,8 @@ fn answered_tasks<'a>(
     let timeline = activity.of(thread);
     let tasks = messages(receives);
     let work_on = |task: &Event| {
-        let next_receive = receives
-            [receives.partition_point(|receive| receive.start < task.end().max(task.start.saturating_add(Nanos(1))))..]
-            .first();
+        let is_earlier = |receive: &&Event| receive.start <= task.start || receive.start < task.end();
+        let next_receive = receives.get(receives.partition_point(is_earlier));
         let until = next_receive.map_or(timeline.life.end, |receive| receive.start);
         let poll =
             within(&timeline.waits, &(task.end()..until)).iter().rfind(|wait| waits_on(wait, Channel::Descriptors));
@@ -186,6 +189,10 @@ fn answered_tasks<'a>(
     let mut answered = Vec::new();
     for &result in results {
         while let Some(task) = tasks.next_if(|task| task.end() <= result.start) {
+            let was_skipped = |open: &mut Span| {
+                open.end.saturating_add(MAX_WAKE_DELAY) < task.end() && !has_reads(&timeline.accesses, open)
+            };
+            open_tasks.pop_if(was_skipped);
             open_tasks.push(work_on(task));
         }
         // Another thread may send the result when the worker is already busy with its next task.
@@ -205,14 +212,13 @@ fn between_results<'a>(mut start: Nanos, results: &[&'a Event]) -> Vec<(Span, &'
     results.iter().map(batch).collect()
 }
 
-/// Leaves out messages such as "my part of the dataset is at its end": they take no reads, and are unlike a batch in size.
+/// Leaves out messages such as "my part of the dataset is at its end". They are short, and unlike a batch in size.
 fn without_notices<'a>(mut answered: Vec<(Span, &'a Event)>, accesses: &[&Event]) -> Vec<(Span, &'a Event)> {
-    let has_reads = |batch: &Span| within(accesses, batch).iter().any(|event| bytes_loaded(event) > 0);
-    let sizes = answered.iter().filter(|(batch, _)| has_reads(batch)).map(|(_, result)| f64::from(size(result)));
-    let (smallest, largest) = sizes.fold((f64::MAX, 0.0_f64), |(low, high), size| (low.min(size), high.max(size)));
-    let like_a_batch = smallest * 0.8..=largest * 1.25;
-    answered.retain(|(batch, result)| {
-        like_a_batch.is_empty() || has_reads(batch) || like_a_batch.contains(&size(result).into())
-    });
+    let loaded = answered.iter().filter(|(batch, _)| has_reads(accesses, batch));
+    let sizes: Vec<f64> = loaded.map(|(_, result)| f64::from(size(result))).collect();
+    let Some(usual) = median(sizes.iter().copied()) else { return answered };
+    let is_notice = |bytes: u32| bytes < MAX_NOTICE_BYTES && (f64::from(bytes) - usual).abs() > usual / 4.0;
+    let sizes_vary = regularity(&sizes) < MIN_REGULARITY;
+    answered.retain(|(batch, result)| !is_notice(size(result)) || (sizes_vary && has_reads(accesses, batch)));
     answered
 }

@@ -36,7 +36,10 @@ impl HandOver<'_> {
 pub fn hand_overs<'a>(activity: &Activity<'a>, process: ProcessId) -> Vec<HandOver<'a>> {
     let threads = activity.threads_of(process);
     let wakes = activity.gather(threads, |thread| &thread.wakes);
+    // A thread that polls is woken through a pipe or a socket.
+    let sends = activity.gather(threads, |thread| &thread.sends);
     let hand_over = |wait: &'a Event| {
+        let wakes = if waits_on(wait, Channel::Descriptors) { &sends } else { &wakes };
         let earlier = &wakes[..wakes.partition_point(|wake| wake.start <= wait.end())];
         let others = earlier.iter().rev().take(MAX_WAKES_SEARCHED).filter(|wake| wake.thread != wait.thread);
         let &wake = others.max_by_key(|wake| (wake.end().min(wait.end()), wake.start))?;

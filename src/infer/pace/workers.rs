@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::activity::{Activity, bytes_loaded, pipe_of};
+use super::activity::{Activity, bytes_loaded, has_reads, pipe_of};
 use super::pipes::{Family, WorkerProcess};
 use super::stats::{Span, covered, length, median, span_of, weighted_quantile};
 use super::supply::Supply;
@@ -55,8 +55,9 @@ pub fn tasks_ahead(workers: &[&WorkerProcess], tasks: &[&Event], steps: &[Step])
 }
 
 /// The prefetch depth that the readers' lead shows. Readers that could not keep up never showed their limit.
-pub fn prefetch_from_lead(supply: Option<&Supply>, steps: &[Step], workers: u32) -> Known<u32> {
-    let (Some(supply), Some(first)) = (supply, steps.first()) else { return known(2, Evidence::Assumed) };
+pub fn prefetch_from_lead(supply: Option<&Supply>, steps: &[Step], workers: u32, make_batches: bool) -> Known<u32> {
+    let usual = if make_batches { workers.saturating_mul(2) } else { 2 };
+    let (Some(supply), Some(first)) = (supply, steps.first()) else { return known(usual, Evidence::Assumed) };
     let mut leads = supply.leads(steps);
     leads.sort_by(f64::total_cmp);
     let mut lead = leads[leads.len() * 3 / 4];
@@ -67,9 +68,9 @@ pub fn prefetch_from_lead(supply: Option<&Supply>, steps: &[Step], workers: u32)
     }
     let is_starved = |step: &&Step| step.wait.ratio(step.compute) > 0.1;
     if steps.iter().filter(is_starved).count() * 2 > steps.len() {
-        return known((lead.round() as u32).max(2), Evidence::Assumed);
+        return known((lead.round() as u32).max(usual), Evidence::Assumed);
     }
-    known((lead.round() as u32).max(1), Evidence::Inferred)
+    known(lead.round() as u32, Evidence::Inferred)
 }
 
 /// Whether the readers read only while the consumer waits for them.
@@ -80,12 +81,8 @@ pub fn read_on_demand(accesses: &[&Event], steps: &[Step]) -> bool {
     let reads = accesses.iter().filter(|event| bytes_loaded(event) > 0);
     let is_ahead =
         |event: &&&Event| !covered(&computing, &(event.start..event.start.saturating_add(Nanos(1)))).is_zero();
-    let waited = steps.iter().filter(|step| reads_in(accesses, &(step.start..step.compute_start()))).count();
+    let waited = steps.iter().filter(|step| has_reads(accesses, &(step.start..step.compute_start()))).count();
     reads.clone().filter(is_ahead).count() * 20 < reads.count() && waited * 10 >= steps.len() * 8
-}
-
-fn reads_in(accesses: &[&Event], window: &Span) -> bool {
-    super::stats::within(accesses, window).iter().any(|event| bytes_loaded(event) > 0)
 }
 
 /// Whether threads often use files at the same time. If they do not, they only take turns for one caller.
