@@ -74,21 +74,9 @@ pub fn usual(data: &DataSummary, given: &Existing) -> &'static str {
     }
 }
 
-/// Fails for files such as `X.npy` and `y.npy`, whose rows are more likely parts of the same samples than samples.
-pub fn check_rows_are_samples(data: &DataSummary) -> Result<(), Diagnostic> {
-    let rows = &data.samples_per_file;
-    let are_unlike_arrays = data.format.is_array() && data.about.array.is_none() && data.about.chosen_arrays.is_none();
-    if !are_unlike_arrays || !(2..MIN_SAMPLE_FILES).contains(&data.files) || rows.least != rows.most || rows.most < 2 {
-        return Ok(());
-    }
-    let message = format!(
-        "the arrays in {} have equally many rows but differ in shape, so one sample may take a row of each",
-        data.root.display()
-    );
-    Err(Diagnostic::new(Code::AmbiguousData, message).help(
-        "if so, read each file as a member of an `each`, as `wlrun init --loader image_pairs` shows; \
-         if every row is a sample, add `--loader memmap`",
-    ))
+/// Whether a sample takes a row from each of several arrays, such as `X.npy` and `y.npy`.
+pub fn joins_rows(loader: &str, data: &DataSummary) -> bool {
+    [MAPPED_ROWS, READ_ROWS].contains(&loader) && !data.row_parts.is_empty()
 }
 
 /// Returns `None` if the files or the user's fields say what a sample is.

@@ -28,7 +28,7 @@ const DEFAULT_NAME: &str = "workload.wl";
 pub struct Starter {
     /// The new `.wl` file.
     pub path: PathBuf,
-    /// The bundled loader that the workload extends, such as `image_folder`.
+    /// The bundled loader that the workload extends or imitates, such as `image_folder`.
     pub loader: Option<String>,
 }
 
@@ -53,13 +53,14 @@ pub fn init(
     }
     let data = data_path.map(|path| inspect(how, &RunOptions::new(path).cancel_on(cancel.clone()), &mut progress));
     let data = data.transpose()?;
-    if let (None, Some(data)) = (loader, &data) {
-        loader::check_rows_are_samples(&data.summary)?;
-    }
+    let is_chosen_by_user = loader.is_some();
     let loader = loader.or_else(|| data.as_ref().map(|data| loader::usual(&data.summary, &data.given)));
-    let text = match loader {
-        Some(loader) => text::extending(loader, data.as_ref())?,
-        None => text::STARTER.into(),
+    let text = match (loader, &data) {
+        (Some(loader), Some(data)) if !is_chosen_by_user && loader::joins_rows(loader, &data.summary) => {
+            text::joining_rows(loader, data)?
+        }
+        (Some(loader), data) => text::extending(loader, data.as_ref())?,
+        (None, _) => text::STARTER.into(),
     };
     let text = syntax::format(&Source::new(DEFAULT_NAME, text)).expect("the starter has no syntax errors");
     if data.is_some() {

@@ -6,7 +6,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Compiler, Error};
 use crate::dataset::DataSummary;
-use crate::lang::spec::{Existing, Open, Order, Phase, Scheme, Word};
+use crate::lang::spec::{Existing, Io, Open, Order, Phase, Scheme, Word};
 use crate::result::Inspection;
 
 /// An epoch with fewer steps would hardly outlast its prefetch, and its first step would weigh on its goodput.
@@ -71,12 +71,18 @@ pub fn extending(name: &str, data: Option<&Data>) -> Result<String, Error> {
     };
 
     let files = data.map_or(u64::MAX, |data| data.summary.files);
-    let ranks = base.ranks.min(files);
+    let ranks = match data {
+        Some(data) if name == loader::SCAN => scan_tasks(base.ranks, &data.summary),
+        _ => base.ranks.min(files),
+    };
     let samples = data.map_or(u64::MAX, |data| samples(name, &data.summary, guess));
     let batch = match data {
-        Some(data) if name == loader::SCAN => {
-            format!("batch = {}  # the mean rows of a file", (samples / data.summary.files).max(1))
-        }
+        Some(data) if name == loader::SCAN => match data.summary.samples_per_chunk {
+            Some(rows) if files == 1 && rows < samples => {
+                format!("batch = {}  # a task for each row group, and at least two", rows.min(samples / 2))
+            }
+            _ => format!("batch = {}  # the mean rows of a file", (samples / files).max(1)),
+        },
         _ => format!("batch = {}  # GUESS: your `batch_size`", (samples / MIN_STEPS).clamp(1, steps.batch)),
     };
     let workers = match steps.prefetch {
@@ -106,10 +112,68 @@ pub fn extending(name: &str, data: Option<&Data>) -> Result<String, Error> {
     ))
 }
 
+/// Writes a workload whose sample is a row of each of several arrays. It reads them as the loader `name` reads one
+/// array, but cannot extend that loader, whose phase has a single stream.
+pub fn joining_rows(name: &str, data: &Data) -> Result<String, Error> {
+    let Data { summary, inspection, .. } = data;
+    let base = Compiler::new().compile(format!("{}{name}", loader::FOLDER))?.spec;
+    let phase = base.phases().last().expect("a loader has a phase");
+    let steps = phase.steps.as_ref().expect("a loader of rows has steps");
+    let parts = &summary.row_parts;
+    let mut datasets = comments(&notes_on_files(inspection));
+    let mut members = String::new();
+    for (number, part) in (1..).zip(parts) {
+        let size = format!("{} with {}", human::counted(part.files, "file"), human::counted(part.samples, "row"));
+        datasets += &comments(&[size]);
+        datasets += &dataset_block(
+            &format!("array_{number}"),
+            &part.glob,
+            part.format.word(),
+            &data.fields,
+            &inspection.storage,
+        );
+        members +=
+            &format!("phase row_{number} {{ read = array_{number} | samples | shuffle | shard | group(batch) }}\n");
+    }
+    let each: Vec<String> = (1..=parts.len()).map(|number| format!("row_{number}")).collect();
+    let each = each.join(", ");
+    let batch = (parts[0].samples / MIN_STEPS).clamp(1, steps.batch);
+    let workers = phase.workers;
+    let access = match fields_for_a_store(phase, summary) {
+        store_fields if !store_fields.is_empty() => store_fields,
+        _ if phase.io == Io::Mmap => "io = mmap\nopen = at_start  # the dataset's constructor maps the files\n".into(),
+        _ => "request = whole\nopen = keep  # each worker keeps the files that it has opened\n".into(),
+    };
+    Ok(format!(
+        "# Your training job, with the loader `{name}`. Check each value that is marked GUESS.\n\
+         workload training {{\nranks = 1  # one for each accelerator\n\n{datasets}\nphase train {{\n\
+         # GUESS: a sample is one row of each array. If every row is a sample, run `init` with `--loader {name}`.\n\
+         each = [{each}]\norder = strict\nbatch = {batch}  # GUESS: your `batch_size`\n\
+         workers = {workers}  # GUESS: your `num_workers`, which may be 0\n\
+         prefetch = 2 * workers  # `prefetch_factor` times `num_workers`\n{access}{TIMES}epochs = 1\n\
+         min_au = 90%  # `exec` exits with 1 unless the accelerators are this busy\n\n{members}}}\n}}\n"
+    ))
+}
+
+/// The most tasks, up to `usual`, that all get the two steps which AU needs. A step takes the mean rows of a file.
+fn scan_tasks(usual: u64, data: &DataSummary) -> u64 {
+    let has_two_steps = |tasks: &u64| {
+        let files = data.files / tasks;
+        files >= MIN_STEPS || files * data.samples_per_file.least >= 2 * (data.samples / data.files)
+    };
+    (1..=usual).rev().find(has_two_steps).unwrap_or(1)
+}
+
+/// The notes that say which files the glob takes. They hold whatever a sample is.
+fn notes_on_files(inspection: &Inspection) -> Vec<String> {
+    let is_on_files = |note: &&String| note.starts_with("left out") || note.starts_with("the glob takes");
+    inspection.notes.iter().filter(is_on_files).cloned().collect()
+}
+
 /// About how many samples an epoch has.
 fn samples(name: &str, data: &DataSummary, guess: Option<SampleGuess>) -> u64 {
     match (&data.pairs, guess) {
-        (Some([images, _]), _) if name == loader::PAIRS => images.files,
+        (Some([images, _]), _) if name == loader::PAIRS => images.samples,
         _ if name == loader::PACKED_TOKENS => data.payload / ((2048 + 1) * 2),
         (_, Some(SampleGuess::WholeFile)) => data.files,
         (_, Some(SampleGuess::Tokens { tokens, token_bytes })) => data.payload / ((tokens + 1) * token_bytes),
@@ -134,7 +198,8 @@ fn datasets(name: &str, data: &Data, guess: Option<SampleGuess>) -> Result<Strin
                 let count = comments(&[human::counted(side.files, "file")]);
                 count + &dataset_block(name, &side.glob, side.format.word(), &fields, root)
             });
-            Ok(blocks.collect())
+            let split = inspection.notes.iter().filter(|note| note.starts_with("the glob takes"));
+            Ok(comments(&Vec::from_iter(split.cloned())) + &blocks.collect::<String>())
         }
         (loader::PAIRS | loader::BLEND, _) => {
             let message = format!("the loader `{name}` reads two datasets, and wlrun cannot tell them apart in {root}");
@@ -148,9 +213,8 @@ fn datasets(name: &str, data: &Data, guess: Option<SampleGuess>) -> Result<Strin
                 human::counted(summary.files, "file"),
                 human::bytes(summary.stored as f64)
             );
-            let left_out = inspection.notes.iter().filter(|note| note.starts_with("left out")).cloned();
             let remarks =
-                if guess.is_some() { [size].into_iter().chain(left_out).collect() } else { remarks(inspection) };
+                if guess.is_some() { [vec![size], notes_on_files(inspection)].concat() } else { remarks(inspection) };
             Ok(comments(&remarks) + &dataset_block("data", &inspection.glob, inspection.format, &fields, root))
         }
     }

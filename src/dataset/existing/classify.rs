@@ -65,9 +65,11 @@ impl Kind {
             .help(format!("to read each whole file as one sample, {way_on}")))
     }
 
-    pub fn keep_files(&mut self, is_kept: impl Fn(&Found) -> bool) {
-        self.files.retain(is_kept);
+    /// Returns the files that were not kept.
+    pub fn keep_files(&mut self, is_kept: impl Fn(&Found) -> bool) -> Vec<Found> {
+        let removed = self.files.extract_if(.., |file| !is_kept(file)).collect();
         self.bytes = self.files.iter().filter_map(|file| file.len).sum();
+        removed
     }
 
     /// Names the format and one of the files.

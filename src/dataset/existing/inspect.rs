@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
@@ -11,9 +12,12 @@ use super::classify::{Certainty, Kind, classify};
 use super::discover::{Discovery, discover};
 use super::fields;
 use super::index::remember_cold_lookup;
-use super::managed::{Split, for_training};
-use super::roles::{self, PairedFiles, TrainingSplit};
+use super::managed::Split;
+use super::roles;
+use super::row_parts::{ArrayRows, row_parts};
 use super::scan::index;
+use super::subset_glob::subset_glob;
+use super::training_split::{TrainingSplit, note_on_held_out};
 use super::walk::{Found, Pattern, glob_of_any};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
@@ -72,7 +76,17 @@ pub struct DataSummary {
     pub is_format_assumed: bool,
     pub has_weights_names: bool,
     /// The images and their masks, if the folder has both. Only `Scope::TrainingSplit` looks for them.
-    pub pairs: Option<[PairedFiles; 2]>,
+    pub pairs: Option<[SamplePart; 2]>,
+    /// The arrays whose rows are parts of the same samples. Only `Scope::TrainingSplit` looks for them.
+    pub row_parts: Vec<SamplePart>,
+}
+
+/// The files that hold one part of every sample, such as all masks.
+pub struct SamplePart {
+    pub glob: String,
+    pub format: Format,
+    pub files: u64,
+    pub samples: u64,
 }
 
 /// The sums over the files that were read.
@@ -195,20 +209,21 @@ pub fn inspect(
         notes.push(ASSUMED_RAW.into());
     }
 
-    let has_splits = kind.files.iter().any(|file| found.splits.iter().any(|split| split.has(file)));
-    if has_splits && let Some(training) = for_training(&root, &found.splits)? {
-        kind.keep_files(|file| training.splits.iter().any(|split| split.has(file)));
-        glob = Some(training.glob);
-        notes.push(training.note);
-    }
-
-    let wants_split = scope == Scope::TrainingSplit && glob.is_none();
-    let split = if wants_split { TrainingSplit::among(&kind.files) } else { None };
-    let mut glob = glob.map_or_else(|| glob_for(&kind, &others), Ok)?;
-    if let Some(split) = split {
-        let held_out = split.keep_in(&mut kind, &mut others);
-        glob = split.narrow(&glob);
-        notes.push(format!("left out: {} for validation or testing", human::counted(held_out, "file")));
+    let reads_paths = scope == Scope::TrainingSplit && glob.is_none();
+    let split = TrainingSplit::among(&root, &kind.files, &found.splits, reads_paths)?;
+    let is_training = |file: &Found| split.as_ref().is_none_or(|split| split.has(file));
+    let of_kind = glob.map_or_else(|| glob_for(&kind, &others), Ok)?;
+    let held_out = kind.keep_files(is_training);
+    let glob_of = |wanted: &[&Found], of_kind: &str| {
+        let names: BTreeSet<&str> = wanted.iter().map(|file| &*file.name).collect();
+        let all = kind.files.iter().chain(&held_out).chain(others.iter().flat_map(|other| &other.files));
+        subset_glob(wanted, &Vec::from_iter(all.filter(|file| !names.contains(&*file.name))), of_kind)
+    };
+    let glob = if split.is_some() { glob_of(&Vec::from_iter(&kind.files), &of_kind) } else { of_kind.clone() };
+    match &split {
+        Some(split) => notes.push(split.note.clone()),
+        None if reads_paths => notes.extend(note_on_held_out(&kind.files)),
+        None => {}
     }
 
     let files = &kind.files;
@@ -225,6 +240,8 @@ pub fn inspect(
     chosen[0] = largest.unwrap_or(chosen[0]);
     tally.total.store(read as u64, Relaxed);
     let agreement = Agreement::default();
+    let may_have_row_parts = scope == Scope::TrainingSplit && format.is_array() && !is_divided && read == files.len();
+    let arrays = Mutex::new(Vec::new());
     let sums = (0..read).into_par_iter().map(|position| {
         let file = &files[chosen[position]];
         tally.done.fetch_add(1, Relaxed);
@@ -236,6 +253,9 @@ pub fn inspect(
         };
         if given.options.arrays.is_empty() {
             agreement.add(&file.name, &index.about);
+        }
+        if may_have_row_parts {
+            arrays.lock().expect("no thread panics").push(ArrayRows::of(file, &index));
         }
         let (layout, tail_bytes) = fields::divide(given, format, &path, &index)?;
         fields::check_count(given, &path, layout.samples())?;
@@ -267,6 +287,20 @@ pub fn inspect(
     let (_, samples_per_chunk, about) = sums.about.unwrap_or_default();
     let describe =
         |other: &Kind| format!("{} such as {}", human::counted(other.files.len() as u64, "file"), other.files[0].name);
+    let part = |format, files: &[&Found], samples, of_kind| SamplePart {
+        glob: glob_of(files, of_kind),
+        format,
+        files: files.len() as u64,
+        samples,
+    };
+    let all_files = [&kind].into_iter().chain(&others).flat_map(|kind| kind.files.iter().map(move |file| (kind, file)));
+    let pairs = if scope == Scope::TrainingSplit {
+        roles::pairs(all_files.filter(|(_, file)| is_training(file)))
+    } else {
+        None
+    };
+    let arrays: Option<Vec<ArrayRows>> = arrays.into_inner().expect("no thread panics").into_iter().collect();
+    let (row_parts, rows) = arrays.and_then(row_parts).unwrap_or_default();
     Ok(DataSummary {
         glob,
         root: root.path,
@@ -286,10 +320,8 @@ pub fn inspect(
         first_file: files[0].name.clone(),
         is_format_assumed: matches!(kind.certainty, Certainty::Assumed),
         has_weights_names,
-        pairs: match scope {
-            Scope::TrainingSplit => roles::pairs([&kind].into_iter().chain(&others), split),
-            Scope::AllFiles => None,
-        },
+        pairs: pairs.map(|sides| sides.map(|(format, files)| part(format, &files, files.len() as u64, "**/*"))),
+        row_parts: row_parts.iter().map(|files| part(format, files, rows, &of_kind)).collect(),
     })
 }
 

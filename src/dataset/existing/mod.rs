@@ -15,7 +15,10 @@ mod lookups;
 mod managed;
 mod manifests;
 mod roles;
+mod row_parts;
 mod scan;
+mod subset_glob;
+mod training_split;
 mod walk;
 
 pub use index::{Purpose, scan};

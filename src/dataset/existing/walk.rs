@@ -46,6 +46,11 @@ impl Found {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The folders of the path, from the top.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &str> {
+        self.name.split_inclusive('/').filter_map(|part| part.strip_suffix('/'))
+    }
+
     /// A folder that is one array, or one group of arrays.
     pub(super) fn folder(folder: &str, format: Format) -> Self {
         Self { name: folder_name(folder).into(), len: None, folder_format: Some(format), stamp: None }

@@ -164,11 +164,82 @@ def test_a_table_can_be_one_sample(tmp_path, wlrun):
     assert wlrun("exec", "workload.wl", "--set=train.compute=1 ms", statuses=(0, 1))["phases"][-1]["samples"] == 8
 
 
-def test_inputs_beside_their_labels_are_not_counted_twice(tmp_path):
-    np.save(at(tmp_path, "data/X.npy"), np.zeros((100, 16)))
-    np.save(at(tmp_path, "data/y.npy"), np.zeros(100))
+def samples_read(tmp_path, wlrun):
+    """The samples of each phase that reads, in one epoch of the workload that `init` writes."""
     ran = init(tmp_path, "data")
-    assert (ran.returncode, "ambiguous_data" in ran.stderr) == (2, True), ran.stderr
+    assert ran.returncode == 0, ran.stderr
+    result = wlrun("exec", "workload.wl", "--set=train.batch=1", "--set=train.compute=10 us", statuses=(0, 1))
+    return [phase["samples"] for phase in result["phases"] if phase["name"] != "index"]
+
+
+@pytest.mark.parametrize(
+    ("taken", "left_out"),
+    [
+        (["images/train/a/{}.jpg"], ["images/val/a/{}.jpg"]),
+        (["en/train/{}.jpg", "de/train/{}.jpg"], ["en/test/{}.jpg", "de/Validation/{}.jpg"]),
+        (["train2017/{}.jpg"], ["val2017/{}.jpg", "unlabeled2017/{}.jpg"]),
+        (["a [1],/split=train/{}.jpg"], ["a [1],/split=test/{}.jpg"]),
+        (["train/val/{}.jpg", "train/train/{}.jpg"], ["val/train/{}.jpg"]),
+        (["pretrain_train_{}.jpg"], ["pretrain_val_{}.jpg"]),
+        (["{}_pretrain.jpg"], ["{}_val_pretrain.jpg"]),
+        (["bullet_train/{}.jpg", "test_tube/{}.jpg", "cat/{}.jpg"], []),
+        (["train/{}.jpg", "truck/{}.jpg"], []),
+    ],
+)
+def test_only_the_training_split_is_read(tmp_path, wlrun, taken, left_out):
+    pictures(tmp_path / "data", *taken, *left_out)
+    assert samples_read(tmp_path, wlrun) == [64 * len(taken)]
+    assert ("the glob takes the split `train`" in (tmp_path / "workload.wl").read_text()) == bool(left_out)
+
+
+@pytest.mark.parametrize("layout", ["{side}/{split}/{{}}.png", "{split}_{side}/{{}}.png", "{side}/{split}_{{}}.png"])
+def test_pairs_leave_out_the_other_splits(tmp_path, wlrun, layout):
+    names = [layout.format(side=side, split=split) for side in ["images", "masks"] for split in ["train", "val"]]
+    pictures(tmp_path / "data", *names)
+    assert samples_read(tmp_path, wlrun) == [64, 64, 64]
+
+
+def test_a_split_that_cannot_be_told_apart_is_mentioned(tmp_path):
+    for name in ["books", "wiki", "test"]:
+        at(tmp_path, f"data/{name}.jsonl").write_text('{"text": "a"}\n' * 10)
+    assert init(tmp_path, "data").returncode == 0
+    assert "such as test.jsonl, which may be for validation" in (tmp_path / "workload.wl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "samples"),
+    [
+        ({"X": (100, 16), "y": (100,)}, [100] * 3),
+        ({"image": (100, 4, 4), "depth": (100, 4), "y": (100,)}, [100] * 4),
+        ({"X_train": (100, 16), "y_train": (100,), "X_test": (30, 16), "y_test": (30,)}, [100] * 3),
+        ({"X_0": (70, 16), "X_1": (30, 16), "y_0": (70,), "y_1": (30,)}, [100] * 3),
+        ({"arr_0": (100, 16), "arr_1": (100,)}, [100] * 3),
+        ({"inputs": (100, 16), "targets": (100, 16)}, [100] * 3),
+        ({"cats": (100, 16), "dogs": (100, 16)}, [200]),
+        ({"X": (100, 16), "classes": (10, 2)}, [110]),
+    ],
+)
+def test_arrays_with_equally_many_rows_are_parts_of_a_sample(tmp_path, wlrun, shapes, samples):
+    for name, shape in shapes.items():
+        np.save(at(tmp_path, f"data/{name}.npy"), np.zeros(shape))
+    assert samples_read(tmp_path, wlrun) == samples
+
+
+def test_hdf5_files_can_be_parts_of_a_sample(tmp_path, wlrun):
+    for name, shape in [("X", (100, 16)), ("y", (100,))]:
+        with h5py.File(at(tmp_path, f"data/{name}.h5"), "w") as file:
+            file["values"] = np.zeros(shape)
+    assert samples_read(tmp_path, wlrun) == [100] * 3
+
+
+@pytest.mark.parametrize("files", [1, 2, 4, 7])
+def test_a_scan_of_few_files_has_an_au(tmp_path, wlrun, files):
+    for index in range(files):
+        parquet.write_table(pa.table({"x": range(50)}), at(tmp_path, f"data/part-{index}.parquet"), row_group_size=30)
+    init(tmp_path, "data")
+    assert wlrun("exec", "workload.wl", "--set=train.compute=1 ms", statuses=(0, 1))["phases"][-1]["au"] is not None
+    one_step = wlrun("exec", "workload.wl", f"--set=ranks={files}", "--set=train.batch=50", statuses=(1,))["headline"]
+    assert ("Lower `ranks` or `train.batch`" if files > 1 else "Lower `train.batch`") in one_step
 
 
 def test_slow_read_around_is_not_blamed_on_a_cache(tmp_path, wlrun):
@@ -178,4 +249,5 @@ def test_slow_read_around_is_not_blamed_on_a_cache(tmp_path, wlrun):
     storage = ["--set=data.storage.bandwidth=20 MB/s", "--set=data.storage.read_ahead=8 MiB"]
     (train,) = wlrun("simulate", "workload.wl", *storage, statuses=(1,))["phases"]
     assert train["cached_share"] > 0.5
-    assert train["diagnosis"]["cause"] in ("bandwidth", "stalls")
+    assert train["diagnosis"]["cause"] == "bandwidth"
+    assert train["stalled_seconds"] == 0

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-pub use self::splits::{Split, for_training, is_listed_split};
+pub use self::splits::{Split, check_is_one_dataset, is_listed_split};
 use super::walk::{Found, Walk};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;

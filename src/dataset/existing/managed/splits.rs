@@ -15,9 +15,8 @@ use crate::storage::Location;
 /// `save_to_disk` lists the splits of a `DatasetDict` in this file, and gives each split a folder beside it.
 const DICT: &str = "dataset_dict.json";
 const ENDING: &str = ".arrow";
-const TRAIN: &str = "train";
 const MAX_JSON_BYTES: u64 = 64 << 20;
-/// The most datasets or splits that a message names.
+/// The most datasets that a message names.
 const MAX_NAMED: usize = 6;
 
 #[derive(Clone, PartialEq)]
@@ -37,19 +36,22 @@ pub struct Split {
     origin: Origin,
     /// The folder's path from the root. It is empty or ends in `/`.
     folder: String,
-    /// A glob for the split's files inside the folder.
-    glob: String,
     /// The paths from the root of the split's files that the walk found.
     files: BTreeSet<Box<str>>,
-    bytes: u64,
 }
 
 impl Split {
-    fn new<'a>(name: &str, origin: Origin, folder: &str, glob: String, files: impl Iterator<Item = &'a Found>) -> Self {
-        let files: Vec<&Found> = files.collect();
-        let bytes = files.iter().filter_map(|file| file.len).sum();
-        let files = files.iter().map(|file| file.name.clone()).collect();
-        Self { name: name.into(), origin, folder: folder.into(), glob, files, bytes }
+    fn new<'a>(name: &str, origin: Origin, folder: &str, files: impl Iterator<Item = &'a Found>) -> Self {
+        Self { name: name.into(), origin, folder: folder.into(), files: files.map(|file| file.name.clone()).collect() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether metadata calls this a split. Datasets that were saved one by one are often shards of a larger dataset.
+    pub fn is_declared(&self) -> bool {
+        self.origin != Origin::Saved
     }
 
     fn is_cached(&self) -> bool {
@@ -63,10 +65,6 @@ impl Split {
     /// Whether the file lies in the split's folder, or below it.
     pub fn surrounds(&self, file: &Found) -> bool {
         file.name.starts_with(&self.folder)
-    }
-
-    fn glob_from_root(&self) -> String {
-        globset::escape(&self.folder).replace(',', "[,]") + &self.glob
     }
 }
 
@@ -124,7 +122,7 @@ fn saved_split(walk: &Walk, folder: &str, streams: &[&Found]) -> Result<Split, D
         false if listed.is_empty() => Origin::Saved,
         false => Origin::Unlisted,
     };
-    Ok(Split::new(name, origin, folder, format!("*{ENDING}"), streams.iter().copied()))
+    Ok(Split::new(name, origin, folder, streams.iter().copied()))
 }
 
 /// Takes `STEM-00001-of-00004.arrow` or `STEM.arrow` apart into the stem and the number of shards.
@@ -161,10 +159,8 @@ fn cached_splits(walk: &Walk, folder: &str, streams: &[&Found]) -> Result<Vec<Sp
             let absent = format!("{folder}{absent}");
             check_is_unwanted(walk, &absent, &absent, split)?;
         }
-        let numbers = shards.map_or(String::new(), |shards| format!("-*-of-{shards:05}"));
-        let glob = format!("{}{numbers}{ENDING}", globset::escape(stem));
         let files = streams.iter().copied().filter(|file| own_names.contains(&file.name[folder.len()..]));
-        splits.push(Split::new(split, Origin::Cached { dataset: dataset.clone() }, folder, glob, files));
+        splits.push(Split::new(split, Origin::Cached { dataset: dataset.clone() }, folder, files));
     }
     Ok(splits)
 }
@@ -242,36 +238,11 @@ fn ambiguous(root: &Location, what: &str, folders: &BTreeSet<&str>) -> Diagnosti
         .help(format!("name one folder in the path or the glob, such as {named}"))
 }
 
-/// The part of a folder's splits that a training job reads.
-pub struct Training<'a> {
-    pub splits: Vec<&'a Split>,
-    pub glob: String,
-    /// Says which split was taken, and names the others.
-    pub note: String,
-}
-
-/// Chooses the split `train`, or else the largest one, with preference for names such as `train_sft`. The result is
-/// `None` if there is nothing to leave out.
-pub fn for_training<'a>(root: &Location, splits: &'a [Split]) -> Result<Option<Training<'a>>, Diagnostic> {
+/// Fails if the splits belong to a cached dataset and to any other dataset.
+pub fn check_is_one_dataset(root: &Location, splits: &[Split]) -> Result<(), Diagnostic> {
     let folders: BTreeSet<&str> = splits.iter().map(|split| &*split.folder).collect();
     if folders.len() > 1 && splits.iter().any(Split::is_cached) {
         return Err(ambiguous(root, "cached or saved Hugging Face datasets", &folders));
     }
-    // Datasets that were saved one by one are often the parts of a larger dataset.
-    let candidates = splits.iter().filter(|split| split.origin != Origin::Saved || split.name == TRAIN);
-    let best = candidates.max_by_key(|split| (split.name == TRAIN, split.name.contains(TRAIN), split.bytes));
-    let Some(Split { name, .. }) = best else { return Ok(None) };
-    let (taken, others): (Vec<&Split>, Vec<&Split>) = splits.iter().partition(|split| split.name == *name);
-    if others.is_empty() {
-        return Ok(None);
-    }
-    let globs: Vec<String> = taken.iter().map(|split| split.glob_from_root()).collect();
-    let glob = if let [glob] = &globs[..] { glob.clone() } else { format!("{{{}}}", globs.join(",")) };
-    let others: BTreeSet<&str> = others.iter().map(|split| &*split.name).collect();
-    let mut named: Vec<String> = others.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
-    if others.len() > MAX_NAMED {
-        named.push(format!("{} more", others.len() - MAX_NAMED));
-    }
-    let note = format!("the glob takes the split `{name}`, and leaves out {}", human::series(named, "and"));
-    Ok(Some(Training { splits: taken, glob, note }))
+    Ok(())
 }
