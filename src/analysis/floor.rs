@@ -93,9 +93,13 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
     if subject.phase.cache != Cache::Keep
         && let Some(share) = from_memory(result)
     {
+        let or_direct = if subject.suits_direct_io() {
+            format!(", or `--set {}=direct`", subject.path_of("io"))
+        } else {
+            String::new()
+        };
         let remedy = format!(
-            "Use more data than the hosts have memory, or `--set {}=direct`; `--set {}=keep` accepts reads from memory",
-            subject.path_of("io"),
+            "Use more data than the hosts have memory{or_direct}; `--set {}=keep` accepts reads from memory",
             subject.path_of("cache")
         );
         return Outcome::Inconclusive(Doubt::Cached, format!("a cache served {share} of its reads. {remedy}"));
@@ -153,17 +157,46 @@ fn lengthen(subject: &Subject) -> String {
     let wanted =
         phase.batches_ahead().saturating_add(1).saturating_mul(STEPS_PER_PREFETCH).max(longest.saturating_mul(4));
     let generated = phase.dataset().and_then(|index| subject.part.datasets[index].generated());
-    match generated.zip(subject.dataset_node()) {
+    let growable = generated
+        .zip(subject.dataset_node())
+        .filter(|_| !subject.is_group() && !phase.has_stage(|stage| stage.chooses()));
+    let is_capped = steps.cap == Some(planned);
+    let in_data = if is_capped { subject.steps_in_data().max(planned) } else { planned };
+    let set_steps = |count: u64| format!("--set {}={count}", subject.path_of("steps"));
+    let in_all = counted(wanted, "step");
+    match growable {
         _ if longest < planned => format!("Raise `{}`", subject.path_of("duration")),
-        _ if steps.cap == Some(planned) => format!("Try `--set {}={wanted}`", subject.path_of("steps")),
-        Some((dataset, node)) if !subject.is_group() && !phase.has_stage(|stage| stage.chooses()) => {
-            let files = dataset.files.saturating_mul(wanted.div_ceil(planned));
-            format!("Try `--set {}={files}`", subject.qualified(&node.path_of("files")))
+        _ if in_data >= wanted => format!("Try `{}`", set_steps(wanted)),
+        Some((dataset, node)) => {
+            let files = dataset.files.saturating_mul(wanted.div_ceil(in_data));
+            let and_steps = if steps.cap.is_some_and(|cap| cap < wanted) {
+                format!(" {}", set_steps(wanted))
+            } else {
+                String::new()
+            };
+            format!("Try `--set {}={files}{and_steps}`", subject.qualified(&node.path_of("files")))
         }
-        _ if subject.draining_steps() > steps.prefetch => {
-            format!("Give it data for {}, or a smaller shuffle buffer", counted(wanted, "step"))
+        None if in_data > planned && in_data > phase.batches_ahead().saturating_add(1) => {
+            format!("Try `--set {}=none`, which runs all of the data", subject.path_of("steps"))
         }
-        _ => format!("Give it data for {}, or lower `{}`", counted(wanted, "step"), subject.path_of("prefetch")),
+        None if in_data < 2 => {
+            let or_ranks =
+                if subject.part.ranks > 1 { format!("`{}` or ", subject.qualified("ranks")) } else { String::new() };
+            format!(
+                "A rank has data for only one step. Lower {or_ranks}`{}`, or give it data for {in_all}",
+                subject.path_of("batch")
+            )
+        }
+        None => {
+            let other = match phase.buffered_batches() {
+                buffered if buffered > steps.prefetch => "a smaller shuffle buffer".into(),
+                _ if steps.prefetch > 0 => format!("lower `{}`", subject.path_of("prefetch")),
+                _ => format!("lower `{}`", subject.path_of("batch")),
+            };
+            let and_steps =
+                if is_capped { format!(" and raise `{}`", subject.path_of("steps")) } else { String::new() };
+            format!("Give it data for {in_all}{and_steps}, or {other}")
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A measured phase, together with what the workload and the plan say of it.
 
 use crate::base::human::counted;
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Node, Target};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Io, Node, Target};
 use crate::plan::PhasePlan;
 use crate::result::{PhaseResult, RunResult};
 
@@ -86,6 +86,29 @@ impl<'a> Subject<'a> {
     /// The warning that says which of the phase's data is missing.
     pub fn missing_data(&self) -> Option<&'a str> {
         self.warning("missing_data").or(self.warning("sparse_files"))
+    }
+
+    /// Whether the phase can take `io = direct` and still be the same loader, which a phase that maps files cannot.
+    pub fn suits_direct_io(&self) -> bool {
+        self.phase.io == Io::Buffered && self.phase.remote.is_none()
+    }
+
+    /// The bytes and the requests that page faults fetched, if the phase maps its files. The plan's model gives what was
+    /// not counted.
+    pub fn fetched(&self) -> Option<(f64, f64)> {
+        let of_member = |member: &Self| {
+            let fetches = member.plan.fetches.as_ref()?;
+            let epochs = member.result.bytes as f64 / member.plan.bytes_per_epoch.max(1) as f64;
+            Some((fetches.bytes_per_epoch as f64 * epochs, fetches.requests_per_epoch as f64 * epochs))
+        };
+        let (bytes, requests) = self.members().iter().filter_map(of_member).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+        Some((self.result.device_bytes.map_or(bytes, |counted| counted as f64), requests.max(1.0)))
+    }
+
+    /// The steps that an epoch would have without the field `steps`. Unequal lists can make it fewer.
+    pub fn steps_in_data(&self) -> u64 {
+        let listed_samples = (self.plan.samples_per_epoch + self.plan.dropped_per_epoch) / u128::from(self.part.ranks);
+        self.phase.steps.as_ref().map_or(0, |steps| listed_samples as u64 / steps.batch)
     }
 
     /// The number of steps in the longest epoch.

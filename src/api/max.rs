@@ -66,6 +66,14 @@ struct MaxSearch<'a> {
     listener: Listener<'a>,
 }
 
+/// How long the epochs of a trial are made.
+#[derive(Clone, Copy, PartialEq)]
+enum Length {
+    Ample,
+    /// The epochs are only as long as a confirming run must have them.
+    Sufficient,
+}
+
 /// The reason why a number of ranks was rejected.
 type Refusal = (Obstacle, String);
 
@@ -199,6 +207,8 @@ impl MaxSearch<'_> {
             guesses += u32::from(refusal.0 != Obstacle::Bound);
             guess = match estimate {
                 // Checking a count costs no run, so the largest count that has enough data is tried next.
+                // Only a run plans existing data, so there the search bisects.
+                None if self.reads_existing_data() => held.midpoint(beyond),
                 None => self.most_admitted(held, beyond, stride, &mut refusal).inspect(|most| beyond = most + 1)?,
                 Some(estimate) if guesses <= 3 && (refusal.0 == Obstacle::Bound || estimate <= beyond) => estimate,
                 Some(_) => held.midpoint(beyond),
@@ -218,13 +228,18 @@ impl MaxSearch<'_> {
     ) -> Result<u64, End> {
         while refused > admitted + 1 {
             let middle = admitted.midpoint(refused);
-            match self.admit(middle * stride, self.may_add_files()) {
+            match self.admit(middle * stride, Length::Ample) {
                 Ok(_) => admitted = middle,
                 Err(End::Refused(reason)) => (refused, *refusal) = (middle, reason),
                 Err(end) => return Err(end),
             }
         }
         Ok(admitted)
+    }
+
+    fn reads_existing_data(&self) -> bool {
+        let datasets = &self.workload.spec.datasets;
+        self.phases_with_floor().filter_map(|phase| phase.dataset()).any(|index| datasets[index].generated().is_none())
     }
 
     /// Simulated data is free. Only a cache tier's hit ratio would change with the size of the data.
@@ -241,7 +256,7 @@ impl MaxSearch<'_> {
 
     /// Returns the workload with `ranks` ranks, and the other settings that were changed for it. Fails if it has too
     /// little data.
-    fn admit(&self, ranks: u64, lengthens_data: bool) -> Result<(Workload, Vec<String>), End> {
+    fn admit(&self, ranks: u64, length: Length) -> Result<(Workload, Vec<String>), End> {
         let mut sets = vec![format!("ranks={ranks}")];
         let ranks_text = counted(ranks, "rank");
         let mut workload = self.workload.with(&sets)?;
@@ -264,12 +279,12 @@ impl MaxSearch<'_> {
         let lengthening = Lengthening {
             workload: &workload,
             phases: workload.spec.phases().filter(is_judged).collect(),
-            steps_per_prefetch: if self.options.simulation.is_some() {
-                SIMULATED_STEPS_PER_PREFETCH
-            } else {
-                FULL_STEPS_PER_PREFETCH
+            steps_per_prefetch: match length {
+                Length::Sufficient => STEPS_PER_PREFETCH,
+                Length::Ample if self.options.simulation.is_some() => SIMULATED_STEPS_PER_PREFETCH,
+                Length::Ample => FULL_STEPS_PER_PREFETCH,
             },
-            may_add_files: lengthens_data,
+            may_add_files: self.may_add_files() && (length == Length::Ample || workload.spec.rules.is_none()),
             is_simulated: self.options.simulation.is_some(),
         };
         let longer = lengthening.sets();
@@ -285,30 +300,41 @@ impl MaxSearch<'_> {
         }
     }
 
-    /// Rejects an epoch that fits in the prefetch window, because it would show full AU on any storage.
+    /// Rejects an epoch so short that its prefetch or a burst of the storage could decide the result. A rule book says
+    /// how long a run is, so there an epoch need only outlast its prefetch.
     fn check_steps(&self, plan: &Plan) -> Result<(), End> {
+        let spec = &self.workload.spec;
         let short = self.phases_with_floor().find_map(|phase| {
             let steps = plan.phase(phase.outer_name())?.steps_per_epoch?;
-            let needed = phase.batches_ahead().saturating_add(2);
+            let window = phase.batches_ahead().saturating_add(1);
+            let needed =
+                if spec.rules.is_some() { window.saturating_add(1) } else { window.saturating_mul(STEPS_PER_PREFETCH) };
             let has = format!("an epoch of `{}` has {}", phase.outer_name(), counted(steps, "step"));
             let buffer = if phase.shuffle_buffer().is_some() { " and its shuffle buffers" } else { "" };
-            let needs = format!("it needs {needed} to outlast its prefetch{buffer}");
+            let needs = format!("it needs {} to outlast its prefetch{buffer}", human::count(needed));
             let ranks = counted(plan.ranks, "rank");
-            (steps < needed).then(|| format!("With {ranks} {has}, and {needs}. Add files, or `--grow`."))
+            let remedy = if self.reads_existing_data() || self.may_add_files() {
+                format!("Give it more data, or lower `{}`", spec.path_of_field(phase, "batch"))
+            } else {
+                "Add files, or `--grow`".into()
+            };
+            (steps < needed).then(|| format!("With {ranks} {has}, and {needs}. {remedy}."))
         });
         short.map_or(Ok(()), |reason| Err(End::Refused((Obstacle::Data, reason))))
     }
 
     fn trial(&mut self, ranks: u64, is_full: bool) -> Result<(Trial, RunResult), End> {
-        match self.trial_with(ranks, is_full, self.may_add_files()) {
+        match self.trial_with(ranks, is_full, Length::Ample) {
             // Longer epochs may need more data than a run generates by itself.
-            Err(End::Refused((Obstacle::Data, _))) if self.grows => self.trial_with(ranks, is_full, false),
+            Err(End::Refused((Obstacle::Data, _))) if self.grows && !self.reads_existing_data() => {
+                self.trial_with(ranks, is_full, Length::Sufficient)
+            }
             outcome => outcome,
         }
     }
 
-    fn trial_with(&mut self, ranks: u64, is_full: bool, lengthens_data: bool) -> Result<(Trial, RunResult), End> {
-        let (mut workload, sets) = self.admit(ranks, lengthens_data)?;
+    fn trial_with(&mut self, ranks: u64, is_full: bool, length: Length) -> Result<(Trial, RunResult), End> {
+        let (mut workload, sets) = self.admit(ranks, length)?;
         let mut options = self.options.clone();
         if is_full {
             options = self.phases.iter().fold(options, RunOptions::phase);

@@ -223,6 +223,9 @@ pub struct Load {
     pub iops: f64,
     #[serde(deserialize_with = "json::number_or_null")]
     pub network: f64,
+    /// In a simulation, the seconds that a request takes apart from its transfer and its time in queues.
+    #[serde(skip)]
+    pub(crate) request_latency: Option<f64>,
 }
 
 /// Latency statistics, in seconds.

@@ -108,11 +108,18 @@ pub fn latency_histogram(histogram: &Histogram<u64>) -> Vec<LatencyBucket> {
 
 /// The length in seconds of each period in which an operation hung, and little data moved. `elapsed` is the phase's
 /// time.
-pub fn outages(distributions: &Distributions, store: Option<&StoreCounts>, elapsed: Nanos) -> Vec<f64> {
+pub fn outages(
+    distributions: &Distributions,
+    store: Option<&StoreCounts>,
+    elapsed: Nanos,
+    mean_fault: Nanos,
+) -> Vec<f64> {
     // Most writes to a store only fill a buffer, and the one that completes a part waits for its upload.
     let uploads = store.map(|store| &store.upload);
     let latencies = [&distributions.request_latency, &distributions.open_latency].into_iter().chain(uploads);
     let usual = latencies.map(|histogram| Nanos(histogram.value_at_quantile(0.5))).max().unwrap_or_default();
+    // Most reads through a mapping find their pages in memory, and the others wait for a whole window of read-ahead.
+    let usual = usual.max(mean_fault);
     let timeline = &distributions.timeline;
     let mean_bin = timeline.bins.iter().copied().sum::<Bytes>().as_f64() / timeline.bins.len().max(1) as f64;
     let is_outage = |&&(start, end): &&(Nanos, Nanos)| {

@@ -33,6 +33,14 @@ impl OpenedDatasets {
     }
 }
 
+/// What the run's other phases do with a phase's dataset.
+#[derive(Clone, Copy, Default)]
+pub struct OtherUsers {
+    pub has_earlier_phase: bool,
+    /// Whether a later phase reads the dataset in steps.
+    pub has_later_steps: bool,
+}
+
 /// Whether a phase leaves the dataset that it watches as it is. A `copy` watches its source.
 fn only_looks(phase: &BoundPhase) -> bool {
     phase.source.is_some() || !phase.verb.changes_data()
@@ -94,7 +102,12 @@ pub fn cool_datasets(mut setups: Vec<&mut Setup>, session: &Session) -> Result<(
         let reads = |setup: &&&mut Setup| setup.schedule.phase.read_dataset().is_some();
         let first_reader = users.iter().find(reads).unwrap_or(&users[0]);
         let names = users[0].cool_names(first_reader.schedule.phase.cache != Cache::Keep, session.cancel)?;
-        users.into_iter().for_each(|setup| setup.names = names);
+        let last_with_steps = users.iter().rposition(|setup| setup.schedule.phase.steps.is_some());
+        for (position, setup) in users.into_iter().enumerate() {
+            setup.names = names;
+            setup.other_users =
+                OtherUsers { has_earlier_phase: position > 0, has_later_steps: last_with_steps > Some(position) };
+        }
         setups = others;
     }
     Ok(())

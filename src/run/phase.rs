@@ -88,7 +88,9 @@ impl PhaseRun {
         let measured: Vec<PhaseResult> = measured.collect();
         let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].group_usage(usage)));
         let outer = outer.map(|sums| group_steps::result(outer_record.as_ref(), sums, &measured, &distributions));
-        for (phase_result, record) in measured.into_iter().chain(outer).zip(records.iter().map(Some).chain([None])) {
+        for (phase_result, record) in
+            measured.into_iter().chain(outer).zip(records.iter().zip(&self.members).map(Some).chain([None]))
+        {
             let result = named(results, &phase_result.name);
             *result = PhaseResult {
                 engine: Some(thread_layout.method.name().into()),
@@ -98,7 +100,9 @@ impl PhaseRun {
             };
             match record {
                 _ if !is_scored => {}
-                Some(record) => warnings.extend(warnings::find(record, result, &thread_layout, mpiio.as_deref())),
+                Some((record, setup)) => {
+                    warnings.extend(warnings::find(record, result, &thread_layout, mpiio.as_deref(), setup.other_users))
+                }
                 None => warnings.extend(warnings::of_group(&records, result, &thread_layout)),
             }
         }

@@ -53,7 +53,9 @@ pub struct Record {
     pub concurrent_activity: ConcurrentActivity,
     pub eviction: Option<Eviction>,
     pub sparse_file: Option<String>,
-    names: Option<Names>,
+    pub names: Option<Names>,
+    /// The page faults that waited for storage. They may include the faults of phases that ran at the same time.
+    pub major_faults: u64,
     /// The data that was read from a file system, and the part of it that memory served.
     read_bytes: f64,
     cached_bytes: f64,
@@ -105,6 +107,7 @@ impl Record {
             schedule: schedule.clone(),
             sparse_file: None,
             names: None,
+            major_faults: 0,
             medium,
             concurrent_activity,
             eviction: None,
@@ -164,6 +167,7 @@ impl Record {
         let usage = measured.usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
         self.names = measured.names;
+        self.major_faults += usage.major_faults.unwrap_or(0);
         self.sparse_file.clone_from(&measured.sparse_file);
         self.store.clone_from(&measured.store);
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
@@ -331,7 +335,9 @@ impl Record {
         let slowest = self.ranks.iter().map(|(rank, _)| rank.io_seconds).fold(0.0, f64::max);
         let mean_io_seconds = total.io_time.seconds() / self.ranks.len() as f64;
         let entries = (phase.verb == Verb::List).then_some(total.entries);
-        let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed);
+        let faults = if phase.reads_mapped_dataset() { self.major_faults } else { 0 };
+        let mean_fault = Nanos(total.io_time.get().checked_div(faults).unwrap_or(0));
+        let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed, mean_fault);
         PhaseResult {
             name: phase.name.clone(),
             verb: phase.operation(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::caching::{CacheWatch, PageCaches};
 use super::jobs::Gate;
 use super::limits::{self, Footprint};
-use super::name_cache::OpenedDatasets;
+use super::name_cache::{OpenedDatasets, OtherUsers};
 use super::object::Object;
 use super::rewrite::Freedom;
 use super::session::Session;
@@ -47,6 +47,7 @@ pub struct Setup {
     pub first_opens: Option<Arc<FirstOpens>>,
     /// The state of that dataset's names when the run started.
     pub names: Option<Names>,
+    pub other_users: OtherUsers,
     /// A communicator that only this phase uses.
     pub comm: Comm,
     /// Whether no other phase of its job runs before it.
@@ -165,6 +166,7 @@ pub fn set_up(
             cache_watch: CacheWatch::new(phase, object.directory(), concurrent_activity, &mut caches.models),
             first_opens: caches.opened.watch(schedule, source.as_ref().unwrap_or(&object)),
             names: None,
+            other_users: OtherUsers::default(),
             freedom: Freedom::of(schedule, tree, is_shared),
             metrics: uses_store.then(Arc::default),
             schedule: schedule.clone(),

@@ -1,5 +1,6 @@
 //! Reasons to doubt that a phase's metrics describe the storage.
 
+use super::name_cache::OtherUsers;
 use super::record::Record;
 use super::usage::ConcurrentActivity;
 use crate::base::human;
@@ -19,6 +20,7 @@ pub fn find(
     result: &PhaseResult,
     thread_layout: &ThreadLayout,
     mpiio: Option<&MpiIo>,
+    other_users: OtherUsers,
 ) -> Vec<Warning> {
     // CPU time and threads belong to a whole group, or to all jobs, so a member gets no warning about them.
     let is_alone = record.schedule.phase.group.is_none();
@@ -28,7 +30,7 @@ pub fn find(
         result,
         [
             ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
-            ("cached", cached(record).filter(|_| !is_null)),
+            ("cached", cached(record, other_users).filter(|_| !is_null)),
             (
                 "sparse_files",
                 record.sparse_file.as_ref().map(|name| {
@@ -113,7 +115,7 @@ fn au_undefined(result: &PhaseResult) -> Option<String> {
     result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}"))
 }
 
-fn cached(record: &Record) -> Option<String> {
+fn cached(record: &Record, other_users: OtherUsers) -> Option<String> {
     let phase = &record.schedule.phase;
     match phase.verb {
         _ if record.medium == Medium::Memory => {
@@ -122,11 +124,20 @@ fn cached(record: &Record) -> Option<String> {
         _ if record.medium == Medium::Store => None,
         Verb::Read if !phase.moves_no_bytes => cached_reads(record),
         Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
-        Verb::List => Some("the kernel's cache of directories may have answered".into()),
+        Verb::List => cached_listing(record, other_users),
         Verb::Delete | Verb::Mkdir | Verb::Rename => None,
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
     }
+}
+
+fn cached_listing(record: &Record, other_users: OtherUsers) -> Option<String> {
+    // A local file system keeps its directories' blocks in memory even after their names are dropped.
+    let has_cold_names = record.names.is_some_and(|names| names.are_cold()) && record.medium != Medium::Counted;
+    let is_cold = has_cold_names && !other_users.has_earlier_phase && record.epochs_run <= 1;
+    // A listing before training only delays the first step, and by little unless lookups are slow.
+    let is_negligible = other_users.has_later_steps && record.names.is_none_or(|names| names.cold_lookup.is_zero());
+    (!is_cold && !is_negligible).then(|| "the kernel's cache of directories may have answered".into())
 }
 
 fn cached_reads(record: &Record) -> Option<String> {
@@ -143,6 +154,10 @@ fn cached_reads(record: &Record) -> Option<String> {
                 "{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them"
             ));
         }
+        Cache::Cold if phase.io == Io::Mmap => {
+            "earlier page faults or their read-ahead had fetched those pages; use more data than the hosts have memory"
+        }
+        Cache::Cold if phase.io == Io::Mpiio => "ranks read the same pages; use more data than the hosts have memory",
         _ if phase.tier.is_some() => "that includes the tier's own file; try `io = direct`",
         Cache::Cold if record.concurrent_activity == ConcurrentActivity::Jobs => {
             "jobs read the same bytes; try `io = direct`"

@@ -2,7 +2,7 @@
 
 use super::case::{Case, Limit, name_of};
 use crate::base::human::{self, bandwidth, counted, large, percent, seconds};
-use crate::lang::spec::{Decode, Io, Rate, Verb};
+use crate::lang::spec::{Decode, Rate, Verb};
 use crate::result::Cause;
 use crate::result::MAX_CPU_WAIT_SHARE;
 
@@ -98,7 +98,7 @@ impl Case<'_> {
             Some(share) => format!("{busy}, and waited for a CPU for {} of the time.", percent(share)),
             None => format!("{busy}."),
         };
-        let is_buffered = self.phase.verb == Verb::Read && self.phase.io != Io::Direct && self.phase.remote.is_none();
+        let is_buffered = self.phase.verb == Verb::Read && self.suits_direct_io();
         let sets = match self.larger_requests() {
             _ if starved.is_none() && self.part.ranks * self.phase.workers < cores => {
                 self.set("workers", cores.div_ceil(self.part.ranks))

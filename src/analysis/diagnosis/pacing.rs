@@ -94,13 +94,14 @@ impl Case<'_> {
     fn cache(&self) -> Option<Limit> {
         let share = self.result.cached_share.filter(|share| *share > if self.is_fed() { MAX_CACHED } else { 0.5 })?;
         // Read-around serves many samples from memory, but the storage may be too slow for the read-around itself.
-        let has_fetched_more = self.result.device_bytes.is_some_and(|fetched| fetched > self.result.bytes);
-        if self.phase.io == Io::Mmap && has_fetched_more && !self.is_fed() {
+        let has_fetched_more = self.fetched().is_some_and(|(fetched, _)| fetched > self.result.bytes as f64);
+        let is_counted = self.result.device_bytes.is_some();
+        if has_fetched_more && (is_counted || self.phase.cache == Cache::Cold) && !self.is_fed() {
             return None;
         }
         let sets = match self.phase.cache {
             Cache::Keep if self.phase.io != Io::Direct => self.set("cache", "cold"),
-            _ if self.phase.io != Io::Direct => self.set("io", "direct"),
+            _ if self.suits_direct_io() => self.set("io", "direct"),
             _ => Vec::new(),
         };
         let rate = bandwidth(self.result.bytes_per_second?);
@@ -126,9 +127,14 @@ impl Case<'_> {
             self.phase.steps.as_ref()?.prefetch,
             self.and_buffers()
         );
-        (self.result.au? >= FULL_AU || self.result.inconclusive == Some(Doubt::TooShort)).then(|| {
-            Limit::new(Cause::TooShort, "add files, so that an epoch outlasts its prefetch", evidence, Vec::new())
-        })
+        let remedy =
+            if self.steps_in_data() > self.phase.batches_ahead().saturating_add(1) && steps < self.steps_in_data() {
+                "run more of the data, so that an epoch outlasts its prefetch"
+            } else {
+                "add files, so that an epoch outlasts its prefetch"
+            };
+        (self.result.au? >= FULL_AU || self.result.inconclusive == Some(Doubt::TooShort))
+            .then(|| Limit::new(Cause::TooShort, remedy, evidence, Vec::new()))
     }
 
     pub fn ended_in_warmup(&self) -> Option<Limit> {

@@ -10,6 +10,8 @@ use crate::result::{Cause, Load, RankResult};
 const FULL_LOAD: f64 = 0.8;
 /// If requests are smaller than this, a saturated device is more likely limited by IOPS than by bandwidth.
 const SMALL_REQUEST: f64 = 65_536.0;
+/// A page fault that fetches at least this much spends its time on the transfer.
+const LARGE_FETCH: f64 = 1_048_576.0;
 /// A request that moves more bytes a second than this is dominated by transfer time, not by latency.
 const FAST_STREAM: f64 = 200e6;
 /// Opens and requests are both possible causes if each takes at least this share of the time spent on I/O.
@@ -17,6 +19,13 @@ const MIN_RIVAL_SHARE: f64 = 0.35;
 
 fn storage_of<'a>(subject: &Subject<'a>) -> Option<&'a Node> {
     subject.dataset_node()?.children_of(Kind::Storage).next()
+}
+
+/// The bytes and the requests that a phase asked of the storage.
+fn reaching_storage(subject: &Subject) -> (f64, f64) {
+    let result = subject.result;
+    let issued = ((result.bytes + result.overhead_bytes) as f64, (result.requests + result.overhead_requests) as f64);
+    subject.fetched().unwrap_or(issued)
 }
 
 impl Case<'_> {
@@ -132,17 +141,17 @@ impl Case<'_> {
         let device = check::device(storage)?;
         let mut users = self.members();
         users.retain(|member| storage_of(member).is_some_and(|other| other.span == storage.span));
-        let moved: u64 = users.iter().map(|user| user.result.bytes + user.result.overhead_bytes).sum();
-        let requests: u64 = users.iter().map(|user| user.result.requests + user.result.overhead_requests).sum();
+        let moved: f64 = users.iter().map(|user| reaching_storage(user).0).sum();
+        let requests: f64 = users.iter().map(|user| reaching_storage(user).1).sum();
         let devices = device.count * if device.is_per_host { self.part.host_count } else { 1 };
-        let share = |amount: u64, limit: Option<f64>| {
-            limit.map_or(0.0, |limit| amount as f64 / result.seconds / limit / devices as f64)
+        let share = |amount: f64, limit: Option<f64>| {
+            limit.map_or(0.0, |limit| amount / result.seconds / limit / devices as f64)
         };
         let max_bytes = if self.phase.verb == Verb::Write { device.write_bytes } else { device.read_bytes };
         let bandwidth = share(moved, max_bytes);
         let iops = share(requests, device.requests);
         // If the load is far above the limits, they do not describe this storage.
-        (FULL_LOAD..1.25).contains(&bandwidth.max(iops)).then_some(Load { bandwidth, iops, network: 0.0 })
+        (FULL_LOAD..1.25).contains(&bandwidth.max(iops)).then_some(Load { bandwidth, iops, ..Load::default() })
     }
 
     fn mean_latency(&self) -> f64 {
@@ -175,13 +184,22 @@ impl Case<'_> {
             shares.iter().fold((0.0, Cause::Latency), |most, next| if next.0 > most.0 { *next } else { most }).1
         };
         let mut limit = self.limit(greatest(&shares));
+        let busiest = greatest(&shares[..3]);
+        if limit.cause == Cause::Latency && busiest != Cause::Latency && self.has_little_latency(&load) {
+            let used = percent(load.bandwidth.max(load.iops).max(load.network));
+            let what = format!("{}, of which too few requests in flight used only {used}", name_of(busiest));
+            return Limit::new(busiest, what, limit.evidence, limit.sets);
+        }
         if limit.cause == Cause::Latency && is_below_demand {
-            limit.add_other_cause(
-                greatest(&shares[..3]),
-                "Put more requests in flight: that limit is below the demand too.",
-            );
+            limit.add_other_cause(busiest, "Put more requests in flight: that limit is below the demand too.");
         }
         limit
+    }
+
+    /// Whether a simulated storage's latency and opens took less of the requests' time than transfers and queues did.
+    fn has_little_latency(&self, load: &Load) -> bool {
+        let opens = self.opening_seconds() - self.index_seconds();
+        load.request_latency.is_some_and(|latency| latency * reaching_storage(self).1 + opens < 0.5 * self.io_seconds())
     }
 
     /// Infers the bottleneck when the storage's limits are unknown. One run seldom rules out all causes but one.
@@ -189,7 +207,9 @@ impl Case<'_> {
         let result = self.result;
         let Some(latency) = &result.latency else { return self.limit(Cause::Latency) };
         let size = (result.bytes + result.overhead_bytes) as f64 / result.requests.max(1) as f64;
-        let is_large = size >= 2.0 * SMALL_REQUEST;
+        // The storage sees a mapped phase's windows of read-ahead, and not its reads.
+        let fetch_size = self.fetched().map(|(bytes, requests)| bytes / requests);
+        let is_large = size >= 2.0 * SMALL_REQUEST || fetch_size >= Some(LARGE_FETCH);
         // The time in opens says nothing about how long a request queues.
         let share_in_requests = (1.0 - self.opening_seconds() / self.io_seconds()).clamp(0.0, 1.0);
         let each = self.mean_latency() * share_in_requests;
@@ -200,8 +220,11 @@ impl Case<'_> {
         // A throttle lets most requests pass at once, and holds up the rest.
         let is_throttled = each > 3.0 * latency.p50;
         let is_full = is_serial || is_throttled || (slowdown > 4.0 && (in_flight >= 4.0 || is_large));
-        let (likelier, other) =
-            if size < SMALL_REQUEST { (Cause::Iops, Cause::Bandwidth) } else { (Cause::Bandwidth, Cause::Iops) };
+        let (likelier, other) = if fetch_size.unwrap_or(size) < SMALL_REQUEST {
+            (Cause::Iops, Cause::Bandwidth)
+        } else {
+            (Cause::Bandwidth, Cause::Iops)
+        };
         let by_depth = |sets: &[String]| {
             match sets {
             [] => "Run `wlrun probe`, which tries more requests in flight: only under a limit of latency do they raise the throughput.".into(),
@@ -222,7 +245,11 @@ impl Case<'_> {
                 "request",
                 human::size(((size / 2.0) as u64).max(1).next_power_of_two().min(size as u64)).replace(' ', ""),
             );
-            let test = if size >= 8192.0 { format!("Try `--set {}`", half[0]) } else { "Try larger samples".into() };
+            let test = match fetch_size {
+                Some(_) => "Halve the mount's `read_ahead_kb`".into(),
+                None if size >= 8192.0 => format!("Try `--set {}`", half[0]),
+                None => "Try larger samples".into(),
+            };
             limit.add_other_cause(
                 other,
                 format!("{test}: a limit of bandwidth keeps the bytes/s, and a limit of IOPS keeps the requests/s."),
@@ -244,12 +271,15 @@ impl Case<'_> {
             0 => String::new(),
             bytes => format!("{}{demand} in ", bandwidth(bytes as f64 / result.seconds)),
         };
-        let evidence = format!(
+        let mut evidence = format!(
             "It got {bytes}{} requests/s, with {} in flight that took {} each.",
             large(result.requests as f64 / result.seconds),
             human::figure(self.in_flight()),
             seconds(self.mean_latency()),
         );
+        if let Some((bytes, _)) = self.fetched().filter(|(bytes, _)| *bytes >= 2.0 * result.bytes as f64) {
+            evidence += &format!(" Its page faults fetched about {}.", bandwidth(bytes / result.seconds));
+        }
         match cause {
             Cause::Latency => Limit::new(
                 cause,

@@ -90,7 +90,7 @@ fn busy(routes: &[Rc<Route>]) -> Vec<Load> {
         let devices = devices.map(|set| set.borrow().busy).map(|busy| Load {
             bandwidth: busy.bandwidth,
             iops: busy.iops,
-            network: 0.0,
+            ..Load::default()
         });
         let links =
             route.links.iter().flat_map(|link| link.borrow().busy).map(|network| Load { network, ..Load::default() });

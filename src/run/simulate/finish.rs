@@ -66,6 +66,7 @@ fn describe_sample(simulated_phase: &SimulatedPhase, result: &mut PhaseResult) {
         bandwidth: share(simulated_phase.busy.bandwidth),
         iops: share(simulated_phase.busy.iops),
         network: share(simulated_phase.busy.network),
+        request_latency: simulated_phase.routes.iter().map(|route| route.usual_latency().seconds()).reduce(f64::max),
     });
     let sampling = Sampling {
         ranks: (sampling_plan.scale.weight > 1.0).then_some(sampling_plan.scale.ranks),

@@ -171,6 +171,18 @@ impl SimulatedPhase {
         }
     }
 
+    /// Gives the records their page faults. The model has counted only the faults of the requests that it simulated.
+    fn count_faults(&mut self) {
+        for (record, route) in self.records.iter_mut().zip(&self.routes) {
+            let Some(counts) = route.mapped.as_ref().map(|reads| reads.counts.get()) else { continue };
+            let copied = (record.total.payload + record.total.overhead).as_f64();
+            record.major_faults = (counts.requests as f64 * copied / counts.copied_bytes.max(1) as f64) as u64;
+        }
+        if let Some(outer) = &mut self.outer_record {
+            outer.major_faults = self.records.iter().map(|record| record.major_faults).sum();
+        }
+    }
+
     /// The record that counts the phase's steps and stalls.
     pub fn steps_record(&mut self) -> &mut Record {
         self.outer_record.as_mut().unwrap_or(&mut self.records[0])
@@ -228,6 +240,7 @@ impl SimulatedPhase {
         for ((record, epoch), measured) in self.records.iter_mut().zip(&simulated.epochs).zip(&members) {
             record.add_epoch(epoch, measured, times);
         }
+        self.count_faults();
         Ok(())
     }
 }

@@ -108,6 +108,13 @@ impl Modelled {
 }
 
 impl Route {
+    /// The latency that the devices add to a request, apart from its transfer and its time in queues.
+    pub fn usual_latency(&self) -> Nanos {
+        let of = |devices: &Shared<Devices>| devices.borrow().usual_latency();
+        let of_tier = self.tier.as_ref().map_or(Nanos::ZERO, |(_, devices)| of(devices));
+        of(&self.devices).max(of_tier) + self.source.as_ref().map_or(Nanos::ZERO, of)
+    }
+
     fn serve(&self, devices: &Shared<Devices>, demand: Demand) -> Nanos {
         let mut devices = devices.borrow_mut();
         let link = self.links.as_ref().filter(|_| !devices.spec.is_per_host);

@@ -93,3 +93,28 @@ fn a_limit_below_the_demand_is_named_whatever_else_waits() {
         assert_eq!(simulated("bandwidth = 200 MB/s", &rest)["diagnosis"]["cause"], "bandwidth", "{rest}");
     }
 }
+
+#[test]
+fn storage_without_latency_is_not_blamed_for_latency() {
+    // The loader reads in bursts, so it starves although the storage is often idle.
+    let sandbox = Sandbox::new();
+    for limit in ["bandwidth = 10 MB/s", "bandwidth = 20 MB/s; latency = 1 ms", "bandwidth = 5 MB/s; devices = 2"] {
+        sandbox.write("s.wl", format!("storage s {{ {limit} }}"));
+        let result = sandbox.run("simulate std/loaders/hf_streaming --storage s.wl --format json").exits(1).json();
+        assert_eq!(result["diagnosis"]["cause"], "bandwidth", "{limit}");
+    }
+}
+
+#[test]
+fn a_phase_that_maps_its_files_is_not_told_to_use_direct_io() {
+    let sandbox = Sandbox::with(
+        "ranks = 8; dataset data { format = raw; files = 64; file_size = 16 KiB }
+         phase p { read = data; batch = 1; compute = 2 ms; min_au = 1% }",
+    );
+    for (io, mentions) in [("buffered", 3), ("mmap", 0)] {
+        let result = sandbox.run(&format!("exec w.wl --set p.io={io} --format json")).exits(1).json();
+        assert_eq!(result["phases"][0]["inconclusive"], "cached");
+        let advice = ["headline", "warnings", "diagnosis"].map(|key| result[key].to_string());
+        assert_eq!(advice.iter().filter(|text| text.contains("direct`") || text.contains("=direct")).count(), mentions);
+    }
+}

@@ -60,7 +60,7 @@ fn max_grows_real_data_without_rules_and_confirms_a_miss() {
     let found = sandbox.json("max w.wl --set p.min_au=0.01% --set data.file_size=4KiB --grow --up-to 6");
     assert_eq!([&found["ranks"], &found["stopped_by"]], [&json!(6), &json!("bound")]);
 
-    let slow = "--set p.min_au=90% --set p.preprocess=20ms --set data.file_size=4KiB --format json";
+    let slow = "--set p.min_au=90% --set p.preprocess=20ms --set data.files=48 --set data.file_size=4KiB --format json";
     let none = sandbox.run(&format!("max w.wl {slow}")).exits(1).json();
     let last = none["trials"].as_array().unwrap().last().unwrap();
     assert_eq!([&none["ranks"], &last["ranks"], &last["full"]], [&json!(0), &json!(1), &json!(true)]);
@@ -68,8 +68,26 @@ fn max_grows_real_data_without_rules_and_confirms_a_miss() {
 
 #[test]
 fn max_confirms_its_short_runs_with_a_full_one() {
-    let found = Sandbox::with(SMALL).json("max w.wl --set p.min_au=0.01%");
+    // A `prefetch` of 2 calls for 48 steps on each rank.
+    let found =
+        Sandbox::with(SMALL).json("max w.wl --set p.min_au=0.01% --set data.files=192 --set data.file_size=4KiB");
     let last = found["trials"].as_array().unwrap().last().unwrap();
     assert_eq!([&found["ranks"], &found["stopped_by"], &last["full"]], [&json!(4), &json!("data"), &json!(true)]);
     assert_eq!(found["trials"][0]["full"], false);
+}
+
+#[test]
+fn max_confirms_nothing_on_short_epochs_and_cannot_grow_existing_data() {
+    let sandbox = Sandbox::with(
+        "dataset data { existing = \"*.bin\"; format = raw; sample_size = 1 B; storage.latency = 1 us }
+         phase p { read = data | samples | shard; batch = 1; prefetch = 2; compute = 10 ms; min_au = 90% }",
+    );
+    // Each rank needs 16 * (2 + 1) samples.
+    for (samples, ranks) in [(47, 0), (48, 1), (37 * 48, 37)] {
+        sandbox.write("wl-data/a.bin", vec![0; samples]);
+        let found = sandbox.run("max w.wl --simulate --format json").exits((ranks == 0).into()).json();
+        assert_eq!([&found["ranks"], &found["stopped_by"]], [&json!(ranks), &json!("data")]);
+        let reason = found["reason"].as_str().unwrap();
+        assert!(reason.contains("it needs 48") && !reason.contains("--grow"), "{reason}");
+    }
 }

@@ -79,6 +79,30 @@ fn a_run_that_cannot_tell_is_inconclusive_and_its_advice_settles_it() {
 }
 
 #[test]
+fn advice_asks_for_no_more_steps_than_the_data_holds() {
+    // A `prefetch` of 8 calls for 144 steps.
+    let phase = "phase p { read = data; batch = 1; prefetch = 8; compute = 5 ms; steps = 4; min_au = 90% }";
+    for (files, is_existing, advice) in [
+        (200, true, "Try `--set p.steps=144`."),
+        (48, true, "Try `--set p.steps=none`, which runs all of the data."),
+        (6, true, "Give it data for 144 steps and raise `p.steps`, or lower `p.prefetch`."),
+        (48, false, "Try `--set data.files=144 --set p.steps=144`."),
+    ] {
+        let dataset =
+            if is_existing { "existing = \"*.bin\"".into() } else { format!("files = {files}; file_size = 1 B") };
+        let sandbox =
+            Sandbox::with(&format!("dataset data {{ {dataset}; format = raw; storage.latency = 1 us }}; {phase}"));
+        (0..files).for_each(|file| sandbox.write(&format!("wl-data/{file}.bin"), "x"));
+        let result = sandbox.run("simulate w.wl --format json").exits(1).json();
+        assert!(text(&result["headline"]).ends_with(advice), "{}", result["headline"]);
+        if let Some(flags) = advice.split('`').find(|part| part.starts_with("--set")) {
+            let steps = if is_existing { files.min(144) } else { 144 };
+            assert_eq!(sandbox.json(&format!("simulate w.wl {flags}"))["phases"][0]["steps"], steps);
+        }
+    }
+}
+
+#[test]
 fn missing_data_is_inconclusive() {
     for (dataset, damage, existing) in [
         (

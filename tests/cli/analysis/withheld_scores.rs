@@ -31,7 +31,7 @@ fn lint_fails_on_a_run_that_did() {
 
 #[test]
 fn a_search_that_fails_has_no_answer() {
-    let sandbox = Sandbox::with(SMALL);
+    let sandbox = Sandbox::with(&SMALL.replace("files = 4", "files = 32"));
     sandbox.run("gen w.wl").exits(0);
     fs::remove_file(sandbox.path("wl-data/w/data/00000000.bin")).unwrap();
     let found = sandbox.run("max w.wl --set p.min_au=1% --set p.prefetch=1 --format json").exits(3).json();

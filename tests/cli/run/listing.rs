@@ -93,3 +93,18 @@ fn max_and_sweep_judge_the_phase_after_the_listing() {
     let text = sandbox.run("sweep w.wl --simulate --storage s.wl --vary ranks=1,2,4").exits(0).stdout;
     assert!(text.contains("`train` holds its AU floor on the most ranks at `ranks=2`"), "{text}");
 }
+
+#[test]
+fn only_a_listing_that_is_measured_for_itself_warns_of_the_cache() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 8; folders = 2; file_size = 4 KiB }
+        phase index { list = data }
+        phase train { read = data; batch = 1; compute = 1 ms }",
+    );
+    let warns = |flags: &str| {
+        let result = sandbox.json(&format!("exec w.wl {flags}"));
+        let mut warnings = result["warnings"].as_array().unwrap().iter();
+        warnings.any(|warning| warning["code"] == "cached" && warning["phase"] == "index")
+    };
+    assert_eq!([warns(""), warns("--phase index")], [false, true]);
+}
