@@ -1,6 +1,7 @@
 //! Recordings of jobs, and the workloads that are inferred from them.
 
 mod import;
+mod job;
 mod outputs;
 mod plans;
 mod round_trip;
