@@ -7,7 +7,7 @@ use crate::lang::spec::Operation;
 use crate::plan::{PhasePlan, Plan};
 use crate::recording::Recording;
 
-/// A workload that explains less of the job's bytes fits badly.
+/// A workload that explains less of the recorded bytes fits badly.
 const MIN_EXPLAINED: f64 = 0.9;
 /// So does a workload whose opens or requests differ from the job's by more than this factor.
 const MAX_COUNT_RATIO: f64 = 1.5;
@@ -113,9 +113,9 @@ impl Fit {
     pub fn remarks(&self) -> Vec<String> {
         let share = self.explained().map(human::percent);
         let mut remarks = vec![match share {
-            Some(share) if self.mapped_bytes == 0.0 => format!("the model explains {share} of the job's bytes"),
+            Some(share) if self.mapped_bytes == 0.0 => format!("the model explains {share} of the recorded bytes"),
             Some(share) => {
-                format!("the model explains {share} of the job's bytes, apart from mapped data, which no call shows")
+                format!("the model explains {share} of the recorded bytes, apart from mapped data, which no call shows")
             }
             None => "the job mapped its data, so its bytes and requests cannot be compared with the model's".into(),
         }];

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use super::{FILE_NAME, InferOptions, workload};
+use super::{InferOptions, workload};
+use crate::api::record::{self, WORKLOAD, is_recording};
+use crate::api::saving::files::write_whole;
 use crate::api::record;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;
@@ -29,8 +31,7 @@ pub fn import_recording(path: &Path, options: &InferOptions, out: Option<&Path>)
     if let Some(out) = out {
         fs::create_dir_all(out).map_err(|error| Diagnostic::io("create", out, &error))?;
         recording.save(out)?;
-        let file = out.join(FILE_NAME);
-        fs::write(&file, &inferred.text).map_err(|error| Diagnostic::io("write", &file, &error))?;
+        write_whole(&out.join(WORKLOAD), |file| file.write_all(inferred.text.as_bytes()))?;
     }
     Ok(Conversion {
         schema: "wlrun.import/1",

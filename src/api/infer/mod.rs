@@ -1,25 +1,31 @@
 //! Turns a recording into the text of a workload, and checks that workload against the recording.
 
 mod fit;
+mod gaps;
 mod import;
 mod page;
 mod twin;
 
+use std::collections::BTreeSet;
+
 pub use import::{import_recording, is_trace};
 
 use super::options::DEFAULT_DATA;
+use super::record::WORKLOAD;
 use super::recorded_data::RecordedData;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Compiler, Error, Workload};
-use crate::infer::outline::{self, Block, Evidence};
+use crate::infer::outline::{self, Block, Evidence, Field};
+use crate::infer::reads::formats::Absent;
 use crate::infer::text::{self, Density};
 use crate::infer::{self, Model};
-use crate::recording::Recording;
+use crate::recording::{Ending, Recording};
 use crate::result::Finding;
 use fit::Fit;
 
-const FILE_NAME: &str = "workload.wl";
+/// Without one of these fields, a workload would read something else than the job's data.
+const NAMING_FIELDS: [&str; 4] = ["default_data", "existing", "storage.url", "arrays"];
 /// A workload that does not compile without this many of its fields is given up.
 const MAX_DROPPED_FIELDS: usize = 4;
 
@@ -42,9 +48,20 @@ pub struct Inferred {
 
 /// Infers the workload. It scans the job's data, if that is on this machine, and changes nothing there.
 pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferred, Error> {
-    let gaps = page::gaps(recording, options.synthetic);
-    let mut model = infer::model(recording, &RecordedData::default()).ok_or_else(|| nothing_to_model(&gaps))?;
-    let mut compiled = compile(&mut model)?;
+    let Some(mut model) = infer::model(recording, &RecordedData::default()) else {
+        return Err(nothing_to_model(&gaps::find(recording, &BTreeSet::new(), options.synthetic)).into());
+    };
+    let mut compiled = compile(&mut model).or_else(|error| {
+        // The language cannot spell every name, such as one with a carriage return.
+        model = infer::model(recording, &Absent).ok_or(error)?;
+        model.doubts.push("the data could not be described under its own names".into());
+        compile(&mut model)
+    })?;
+    let data = model.targets.iter().flat_map(|target| &target.files).flatten().copied().collect();
+    let gaps = gaps::find(recording, &data, options.synthetic);
+    if recording.coverage.ending == Ending::JobFailed {
+        model.doubts.push("the job failed, so it may have ended early".into());
+    }
     if options.synthetic {
         twin::replace_existing(&mut model, &compiled, recording);
         compiled = compile(&mut model)?;
@@ -70,7 +87,7 @@ pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferre
     }
     let notes = page::Notes { gaps, misfit, remarks, doubts: model.doubts };
     let text = page::text(&model.workload, &notes)?;
-    Compiler::new().compile_text(FILE_NAME, &text)?;
+    Compiler::new().compile_text(WORKLOAD, &text)?;
     Ok(Inferred { text, findings: notes.findings() })
 }
 
@@ -89,7 +106,7 @@ fn compile(model: &mut Model) -> Result<Workload, Error> {
     let mut errors = Vec::new();
     while errors.len() <= MAX_DROPPED_FIELDS {
         let source = text::source(&model.workload, Density::Tight);
-        let error = match Compiler::new().compile_text(FILE_NAME, &source) {
+        let error = match Compiler::new().compile_text(WORKLOAD, &source) {
             Ok(workload) => return Ok(workload),
             Err(error) => error,
         };
@@ -103,7 +120,9 @@ fn compile(model: &mut Model) -> Result<Workload, Error> {
 
 /// Removes the first field that `line` sets, and returns its name.
 fn drop_field(block: &mut Block, line: &str) -> Option<&'static str> {
-    match block.fields.iter().position(|field| line.starts_with(&format!("{}  #", field.statement()))) {
+    let is_refused =
+        |field: &Field| !NAMING_FIELDS.contains(&field.name) && line.starts_with(&format!("{}  #", field.statement()));
+    match block.fields.iter().position(is_refused) {
         Some(position) => Some(block.fields.remove(position).name),
         None => block.blocks.iter_mut().find_map(|inner| drop_field(inner, line)),
     }

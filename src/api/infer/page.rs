@@ -1,12 +1,11 @@
 //! The text of an inferred workload: what its reader must know first, and then its blocks, on one page.
 
-use super::FILE_NAME;
+use super::WORKLOAD;
 use crate::base::diagnostic::{Code, Diagnostic, Source};
 use crate::compiler::Error;
 use crate::infer::outline::Block;
 use crate::infer::text::{self, Density};
 use crate::lang::syntax;
-use crate::recording::Recording;
 use crate::result::Finding;
 
 const MAX_LINES: usize = 50;
@@ -22,12 +21,6 @@ pub struct Notes {
     pub remarks: Vec<String>,
     /// What the model leaves out or only approximates.
     pub doubts: Vec<String>,
-}
-
-/// What the recording lacks. With `is_anonymous`, the sentences name nothing of the job.
-pub fn gaps(recording: &Recording, is_anonymous: bool) -> Vec<String> {
-    let _ = is_anonymous;
-    recording.coverage.blind_spots.iter().map(|spot| format!("{spot:?}")).collect()
 }
 
 impl Notes {
@@ -77,7 +70,7 @@ pub fn text(workload: &Block, notes: &Notes) -> Result<String, Error> {
     let (mut header, mut doubts) = notes.header();
     let mut body = String::new();
     for density in Density::ALL {
-        body = syntax::format(&Source::new(FILE_NAME, text::source(workload, density))).map_err(Error::all)?;
+        body = syntax::format(&Source::new(WORKLOAD, text::source(workload, density))).map_err(Error::all)?;
         if header.len() + doubts.len() + body.lines().count() <= MAX_LINES {
             break;
         }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-pub use folder::{is_recording, open};
+pub use folder::{WORKLOAD, is_recording, open};
 
-use self::folder::{Claim, WORKLOAD};
+use self::folder::Claim;
 use super::infer::{self, InferOptions};
 use super::saving::files::write_whole;
 use crate::base::human;

@@ -17,10 +17,8 @@ pub trait Formats {
 }
 
 /// Stands for data that is not on this machine.
-#[cfg(test)]
 pub struct Absent;
 
-#[cfg(test)]
 impl Formats for Absent {
     fn enclosing_file(&self, _: &str) -> Option<String> {
         None

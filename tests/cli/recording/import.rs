@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use super::plans::{BYTES, READS, WRITES, total};
 use super::staged_job::{Job, KIB, MIB, executed, field, imported, samples};
 use crate::support::sandbox::{Sandbox, codes};
@@ -27,7 +29,7 @@ fn the_model_reads_in_place_or_a_copy_and_writes_only_its_own_folder() {
     imported(&sandbox, "");
     let locations = |flags: &str| executed(&sandbox, flags)["locations"].clone();
     let paths = |names: &[&str]| names.iter().map(|name| sandbox.path(name).display().to_string()).collect::<Vec<_>>();
-    assert_eq!(locations(""), serde_json::json!(paths(&["wl-data", "data"])));
+    assert_eq!(locations(""), json!(paths(&["wl-data", "data"])));
     assert_eq!(sandbox.tree("data"), data);
     assert!(!sandbox.path("secret_run").exists());
 
@@ -35,18 +37,22 @@ fn the_model_reads_in_place_or_a_copy_and_writes_only_its_own_folder() {
     assert!(sandbox.run("exec job.wl --data copy").exits(2).stderr.contains("must hold a copy"));
     assert!(sandbox.run("exec job.wl --data wl-data").exits(2).stderr.contains("--data ./wl-data"));
     fs::rename(sandbox.path("data"), sandbox.path("copy")).unwrap();
-    assert_eq!(locations("--data copy"), serde_json::json!(paths(&["copy"])));
+    assert_eq!(locations("--data copy"), json!(paths(&["copy"])));
     // The checkpoints are now under `copy`, and must not count as data.
     assert_eq!(sandbox.json("plan job.wl --data copy")["datasets"][0]["files"], 96);
 }
 
 #[test]
 fn names_from_the_job_stay_text() {
-    for root in ["it's \"{ranks}\" # x", "[a]*?{b,c}\\", "two\nlines\t}", "carriage\rreturn", "größe $HOME"] {
+    for root in ["it's \"{ranks}\" # x", "[a]*?{b,c}\\", "two\nlines\t}", "größe $HOME"] {
         let sandbox = training(root);
         let (_, plan) = imported(&sandbox, "");
         assert_eq!(plan["datasets"][0]["files"], 96, "{root:?}");
+        assert_eq!(plan["datasets"][0]["existing"], true, "{root:?}");
     }
+    // No text can hold a carriage return, so the model generates its files.
+    let (_, plan) = imported(&training("carriage\rreturn"), "");
+    assert_eq!([&plan["datasets"][0]["files"], &plan["datasets"][0]["generated"]], [&json!(96), &json!(true)]);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn bursts_of_writes_become_a_nested_checkpoint() {
     assert_eq!(fields, [Some("4 MiB"), Some("12 steps"), Some("true"), Some("2"), None, None]);
     assert_eq!(bytes_and_requests(&plan, WRITES), [12 * MIB, 48]);
     assert!(phases(&plan, WRITES).all(|phase| phase["verb"] == "save" && phase["parent"].is_string()));
-    assert!(text.contains("explains 100% of the job's bytes"));
+    assert!(text.contains("explains 100% of the recorded bytes"));
 }
 
 #[test]
