@@ -58,9 +58,10 @@ mod storage;
 
 pub use analysis::is_results;
 pub use api::{
-    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InferOptions, InspectOptions, JobEvent, RecordOptions, Recorded, record, Listener, Listing, MaxOptions,
-    Report, RunOptions, Saved, Simulation, Starter, SweepOptions, bundled_workloads, compare, explain,
-    import_recording, init, inspect, is_trace, probe, process, source_files, text,
+    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InferOptions, InspectOptions, JobEvent, Listener, Listing,
+    MaxOptions, RecordOptions, Recorded, Report, RunOptions, Saved, Simulation, Starter, SweepOptions,
+    bundled_workloads, compare, explain, import_recording, init, inspect, is_trace, probe, process, record,
+    source_files, text,
 };
 pub use compiler::{Compiler, Error, Workload};
 pub use engine::Engine;

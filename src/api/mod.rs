@@ -18,11 +18,8 @@ mod planning;
 mod probe;
 pub mod process;
 mod read_around;
-<<<<<<< HEAD
 mod record;
-=======
 mod recorded_data;
->>>>>>> rec18
 mod results;
 mod saving;
 mod series;

@@ -83,7 +83,8 @@ impl<'a> Reader<'a> {
             mapped: History::default(),
             pipes: HashMap::from([(0, 0)]),
         };
-        let is_definition = |record: &Record| matches!(record.kind, kind::PROCESS | kind::OPEN | kind::NAME | kind::ADDRESS);
+        let is_definition =
+            |record: &Record| matches!(record.kind, kind::PROCESS | kind::OPEN | kind::NAME | kind::ADDRESS);
         let definitions = log.records().filter(|(_, record, _)| is_definition(record));
         let mut definitions: Vec<_> = definitions.map(|(chunk, record, text)| (chunk.pid, record, text)).collect();
         definitions.sort_by_key(|(_, record, _)| record.start);
@@ -130,7 +131,11 @@ impl<'a> Reader<'a> {
             let known = self.files.at(record.key, record.start);
             let resolved = |file| fs::canonicalize(&self.builder.recording.file(file).path).ok();
             let is_deleted = path.ends_with(b" (deleted)");
-            file = known.filter(|known| *known == file || is_deleted || resolved(*known).is_some_and(|path| Some(path) == resolved(file))).unwrap_or(file);
+            file = known
+                .filter(|known| {
+                    *known == file || is_deleted || resolved(*known).is_some_and(|path| Some(path) == resolved(file))
+                })
+                .unwrap_or(file);
         }
         self.builder.recording.files[file as usize].size.get_or_insert(record.bytes);
         self.files.set(record.key, record.start, file);
@@ -183,7 +188,11 @@ impl<'a> Reader<'a> {
 
     fn action(&mut self, record: &Record, text: &[u8]) -> Option<Action> {
         let Record { number, offset, bytes, .. } = *record;
-        let key = if record.kind == kind::ADVISE && record.key == 0 { self.mapped.at(offset, record.start)? } else { record.key };
+        let key = if record.kind == kind::ADVISE && record.key == 0 {
+            self.mapped.at(offset, record.start)?
+        } else {
+            record.key
+        };
         let file = self.files.at(key, record.start);
         let transfer = || Some(Transfer { file: file?, offset, bytes, request_size: number, requests: 1 });
         let wait = |on| Action::Wait { on, calls: number, blocked: Nanos(bytes) };
@@ -225,7 +234,8 @@ impl<'a> Reader<'a> {
 
     fn pipe(&mut self, key: u64) -> u32 {
         // Each log numbers its pipes from its count of processes times a large step, so that two logs share no number.
-        let next = (self.builder.recording.processes.len() as u32).wrapping_mul(1 << 14).wrapping_add(self.pipes.len() as u32);
+        let next =
+            (self.builder.recording.processes.len() as u32).wrapping_mul(1 << 14).wrapping_add(self.pipes.len() as u32);
         *self.pipes.entry(key).or_insert(next)
     }
 }

@@ -65,7 +65,8 @@ impl Job {
         self.session.stop();
         self.faults = None;
         let mut bytes_counted = None;
-        if let (Ok(Ending::JobEnded | Ending::JobFailed | Ending::Killed), Some(before)) = (&ending, self.bytes_before) {
+        if let (Ok(Ending::JobEnded | Ending::JobFailed | Ending::Killed), Some(before)) = (&ending, self.bytes_before)
+        {
             bytes_counted = bytes_of_others().map(|after| after.saturating_sub(before + self.session.log_bytes()));
         }
         Ok(Stop { ending: ending?, bytes_counted })
@@ -75,7 +76,9 @@ impl Job {
         while let Some(faults) = &mut self.faults {
             let status = self.process.try_wait()?;
             // A disk without room for the faults ends the recording, and not the job.
-            if faults.update(if status.is_some() { Duration::ZERO } else { TICK }).is_err() || faults.faults > MAX_EVENTS {
+            if faults.update(if status.is_some() { Duration::ZERO } else { TICK }).is_err()
+                || faults.faults > MAX_EVENTS
+            {
                 break;
             }
             if self.session.is_full() {
@@ -85,7 +88,9 @@ impl Job {
                 Some(status) if status.success() => return Ok(Ending::JobEnded),
                 Some(status) if status.signal().is_some() => return Ok(Ending::Killed),
                 Some(_) => return Ok(Ending::JobFailed),
-                None if duration.is_some_and(|duration| self.start.elapsed() >= duration) => return Ok(Ending::Duration),
+                None if duration.is_some_and(|duration| self.start.elapsed() >= duration) => {
+                    return Ok(Ending::Duration);
+                }
                 None => {}
             }
         }

@@ -40,8 +40,10 @@ impl Session {
 
         // Beside the logs, the ranks on other hosts find the library too.
         let temporary = [std::env::temp_dir(), "/dev/shm".into()];
-        let folder = [logs].into_iter().chain(temporary.iter().map(PathBuf::as_path)).find(|folder| can_preload_from(folder));
-        let folder = folder.ok_or_else(|| io::Error::other("neither that folder nor the temporary one allows programs"))?;
+        let folder =
+            [logs].into_iter().chain(temporary.iter().map(PathBuf::as_path)).find(|folder| can_preload_from(folder));
+        let folder =
+            folder.ok_or_else(|| io::Error::other("neither that folder nor the temporary one allows programs"))?;
         let library = folder.join(format!("wlrun-record-{rank}-{}.so", std::process::id()));
         create(&library)?.write_all(LIBRARY)?;
         Ok(Self { path_start, log, library, is_library_temporary: folder != logs })

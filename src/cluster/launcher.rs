@@ -71,6 +71,7 @@ pub fn launched() -> Launched {
         ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ];
     let number = |variable| env::var(variable).ok()?.parse().ok();
-    let found = VARIABLES.into_iter().find_map(|(rank, ranks)| Some(Launched { rank: number(rank)?, ranks: number(ranks)? }));
+    let found =
+        VARIABLES.into_iter().find_map(|(rank, ranks)| Some(Launched { rank: number(rank)?, ranks: number(ranks)? }));
     found.unwrap_or(Launched { rank: 0, ranks: 1 })
 }

@@ -32,9 +32,15 @@ pub fn find(recording: &Recording, data: &BTreeSet<FileId>, is_anonymous: bool) 
                 gaps.push(format!("the reads of mapped files were not all seen ({reason})"));
             }
             BlindSpot::PageFaults { .. } => {}
-            BlindSpot::Dropped { events } => gaps.push(format!("the recorder dropped {}", human::counted(*events, "event"))),
-            BlindSpot::MissingWorkers { .. } if is_anonymous => gaps.push("the loader's workers were not traced".into()),
-            BlindSpot::MissingWorkers { evidence } => gaps.push(format!("the loader's workers were not traced ({evidence})")),
+            BlindSpot::Dropped { events } => {
+                gaps.push(format!("the recorder dropped {}", human::counted(*events, "event")))
+            }
+            BlindSpot::MissingWorkers { .. } if is_anonymous => {
+                gaps.push("the loader's workers were not traced".into())
+            }
+            BlindSpot::MissingWorkers { evidence } => {
+                gaps.push(format!("the loader's workers were not traced ({evidence})"))
+            }
             BlindSpot::Truncated { reason } => gaps.push(reason.clone()),
         }
     }

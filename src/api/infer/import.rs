@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use super::{InferOptions, workload};
+use crate::api::record;
 use crate::api::record::{self, WORKLOAD, is_recording};
 use crate::api::saving::files::write_whole;
-use crate::api::record;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;
 use crate::interop::traces;

@@ -45,7 +45,8 @@ impl Claim {
     /// Fails if the folder has anything that the recording would replace.
     pub fn take(folder: &Path, launched: Launched) -> Result<Self, Diagnostic> {
         let failed = |error| Diagnostic::io("record in", folder, &error);
-        let taken = |what: &str| Diagnostic::new(Code::ForeignFolder, format!("{} already has {what}", folder.display()));
+        let taken =
+            |what: &str| Diagnostic::new(Code::ForeignFolder, format!("{} already has {what}", folder.display()));
         if let Some(name) = Recording::FILES.into_iter().chain([WORKLOAD]).find(|name| is_taken(&folder.join(name))) {
             return Err(taken(&format!("`{name}`")).help("give another `--out`, or remove that folder"));
         }
@@ -55,7 +56,8 @@ impl Claim {
             Ok(mut file) => write_json(&mut file, &launched.ranks).map_err(failed)?,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 let folder = shell_word(&folder.to_string_lossy());
-                let help = format!("give another `--out`; `wlrun import {folder}` prints the workload of the earlier job");
+                let help =
+                    format!("give another `--out`; `wlrun import {folder}` prints the workload of the earlier job");
                 return Err(taken("the logs of a job that is running or was killed").help(help));
             }
             Err(error) => return Err(failed(error)),
@@ -70,7 +72,8 @@ impl Claim {
     /// Says that this recorder has stopped. Returns `true` to exactly one recorder, once all have stopped.
     pub fn stop(&self, stop: Stop) -> Result<bool, Diagnostic> {
         write_whole(&self.file(STOPPED), |out| write_json(out, &stop))?;
-        let stops = recorders::<Stop>(&self.logs, STOPPED).map_err(|error| Diagnostic::io("list", &self.logs, &error))?;
+        let stops =
+            recorders::<Stop>(&self.logs, STOPPED).map_err(|error| Diagnostic::io("list", &self.logs, &error))?;
         Ok(stops.len() >= self.launched.ranks as usize && fs::create_dir(self.logs.join("saving")).is_ok())
     }
 }
@@ -105,7 +108,8 @@ pub fn assemble(logs: &Path) -> Result<Recording, Diagnostic> {
         let reason = "the recorder did not run until the job's end".into();
         coverage.blind_spots.push(BlindSpot::PageFaults { reason });
     } else {
-        coverage.ending = stops.iter().map(|stop| stop.ending).find(|ending| *ending != Ending::JobEnded).unwrap_or(coverage.ending);
+        coverage.ending =
+            stops.iter().map(|stop| stop.ending).find(|ending| *ending != Ending::JobEnded).unwrap_or(coverage.ending);
         coverage.bytes_counted = stops.iter().map(|stop| stop.bytes_counted).sum();
     }
     if builder.recording.processes.is_empty() {

@@ -123,7 +123,8 @@ impl FaultWatcher {
         let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as i32;
         let mut ring_bytes = MAX_RING_BYTES;
         loop {
-            let is_offline = |ring: &io::Result<Ring>| matches!(ring, Err(error) if error.raw_os_error() == Some(libc::ENODEV));
+            let is_offline =
+                |ring: &io::Result<Ring>| matches!(ring, Err(error) if error.raw_os_error() == Some(libc::ENODEV));
             let rings = (0..cpus).map(|cpu| Ring::open(cpu, ring_bytes)).filter(|ring| !is_offline(ring));
             match rings.collect() {
                 Ok(rings) => return Ok(Self { rings, records: Vec::new() }),
@@ -168,7 +169,9 @@ fn parse(record: &[u8]) -> Option<(u64, MemoryEvent)> {
     let has_flag = u16::from_ne_bytes(field(record, 4)?) & DATA_OR_EXEC != 0;
     let pid = u32_at(8)?;
     let event = match u32_at(0)? {
-        RECORD_SAMPLE => return Some((u64_at(16)?, MemoryEvent::Fault { pid, tid: u32_at(12)?, address: u64_at(24)? })),
+        RECORD_SAMPLE => {
+            return Some((u64_at(16)?, MemoryEvent::Fault { pid, tid: u32_at(12)?, address: u64_at(24)? }));
+        }
         RECORD_MAP => MemoryEvent::Map {
             pid,
             address: u64_at(16)?,

@@ -33,14 +33,32 @@ pub enum CachedName {
 /// What the kernel tells of a watched process's memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MemoryEvent {
-    Fault { pid: u32, tid: u32, address: u64 },
+    Fault {
+        pid: u32,
+        tid: u32,
+        address: u64,
+    },
     /// A new mapping replaces whatever had its addresses. Memory without a file has a path such as `//anon` or `[heap]`.
-    Map { pid: u32, address: u64, length: u64, offset: u64, is_code: bool, path: String },
-    Fork { pid: u32, parent: u32 },
+    Map {
+        pid: u32,
+        address: u64,
+        length: u64,
+        offset: u64,
+        is_code: bool,
+        path: String,
+    },
+    Fork {
+        pid: u32,
+        parent: u32,
+    },
     /// The process has lost all its mappings, by `exec` or by ending.
-    Clear { pid: u32 },
+    Clear {
+        pid: u32,
+    },
     /// The kernel had no room for these events.
-    Lost { events: u64 },
+    Lost {
+        events: u64,
+    },
 }
 
 /// The kinds of file system, by what the kernel can tell of their caches.

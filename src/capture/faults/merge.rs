@@ -56,7 +56,8 @@ pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::R
         blind_spots.push(BlindSpot::PageFaults { reason: format!("the kernel dropped {lost} of them") });
     }
     if is_watched.contains(&false) {
-        let reason = "some ranks ran on hosts without a recorder; let the launcher start `wlrun record` for each rank".into();
+        let reason =
+            "some ranks ran on hosts without a recorder; let the launcher start `wlrun record` for each rank".into();
         blind_spots.push(BlindSpot::PageFaults { reason });
     }
     Ok(())

@@ -28,7 +28,13 @@ enum Entry {
     /// Paths are numbered from 0 as they appear.
     Path(String),
     /// The time is in nanoseconds since the Unix epoch.
-    Fault { time: u64, pid: u32, tid: u32, path: u32, offset: u64 },
+    Fault {
+        time: u64,
+        pid: u32,
+        tid: u32,
+        path: u32,
+        offset: u64,
+    },
     Lost(u64),
 }
 
