@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{InferOptions, workload};
-use crate::api::record;
-use crate::api::record::{self, WORKLOAD, is_recording};
+use crate::api::record::{self, WORKLOAD};
 use crate::api::saving::files::write_whole;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::Error;

@@ -27,7 +27,6 @@ pub struct Traffic {
     /// The most threads of one rank that were busy at the same time.
     pub workers: u64,
     pub is_mapped: bool,
-    pub requests: u64,
     /// The size of the requests that move most bytes, and whether they all have exactly that size.
     request: (u64, bool),
     /// The usual length of a run of consecutive bytes.
@@ -115,7 +114,6 @@ impl Traffic {
             ranks: busy.keys().map(|thread| recording.rank_of(*thread)).collect::<BTreeSet<_>>().len() as u64,
             workers: most_at_once(recording, &busy),
             is_mapped: accesses.iter().all(|access| matches!(access.event.action, Action::Map { .. })),
-            requests: accesses.iter().map(|access| u64::from(access.transfer.requests)).sum(),
             request: (request, is_usual(&request_weights, request)),
             run,
             runs,
