@@ -1,13 +1,14 @@
 //! A loop that gets its batches from worker processes or from other threads.
 
 use super::activity::Activity;
-use super::consumer::{self, Computing};
-use super::pipes::{Family, WorkerProcess};
+use super::computing::Computing;
+use super::messages::WorkerProcess;
+use super::pipes::Family;
 use super::rhythm::{self, MIN_REGULARITY, MIN_STEPS};
 use super::stats::median;
 use super::supply::Supply;
-use super::wakes::HandOver;
-use super::{Evidence, Found, Loop, Worker, known, workers};
+use super::wakes::{self, HandOver};
+use super::{Evidence, Found, Loop, Step, Worker, consumer, known, workers};
 use crate::base::units::Nanos;
 use crate::recording::ThreadId;
 
@@ -112,7 +113,15 @@ pub fn with_threads(
             count = known(0, Evidence::Inferred);
         }
     }
-    let workers = readers.iter().map(|&thread| Worker { threads: vec![thread], batches: Vec::new() }).collect();
+    let workers = if count.value == 0 {
+        // The other threads only work for the consumer, while it waits for them.
+        let mut threads = Vec::from_iter(wakes::loader_threads(hand_overs, &readers, consumer));
+        threads.sort_unstable();
+        threads.insert(0, consumer);
+        vec![Worker { threads, batches: steps.iter().map(Step::loading).collect() }]
+    } else {
+        readers.iter().map(|&thread| Worker { threads: vec![thread], batches: Vec::new() }).collect()
+    };
     Some(Found {
         training: Loop { rank: activity.recording.rank_of(consumer), consumer, start, steps, workers },
         workers: count,

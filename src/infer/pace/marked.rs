@@ -7,7 +7,7 @@ use super::pipes::ancestors;
 use super::rhythm::{self, Gap};
 use super::stats::{span_of, within};
 use super::supply::Supply;
-use super::{Evidence, Found, Loop, Worker, known, workers};
+use super::{Evidence, Found, Loop, Step, Worker, known, workers};
 use crate::base::units::Nanos;
 use crate::recording::ThreadId;
 
@@ -44,7 +44,7 @@ fn marked_loop(activity: &Activity, consumer: ThreadId, readers: Vec<Vec<ThreadI
     if activity.reads_of(&threads) <= own_reads / 4 {
         let start = timeline.accesses.first().map_or(gaps[0].span.start, |event| event.start.min(gaps[0].span.start));
         let steps = rhythm::steps(start, &gaps);
-        let batches = steps.iter().map(|step| step.start..step.compute_start()).collect();
+        let batches = steps.iter().map(Step::loading).collect();
         let workers = vec![Worker { threads: vec![consumer], batches }];
         let none = known(0, if own_reads > 0 { Evidence::Measured } else { Evidence::Assumed });
         let training = Loop { rank, consumer, start, steps, workers };

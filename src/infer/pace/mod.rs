@@ -2,10 +2,12 @@
 
 mod activity;
 mod compute;
+mod computing;
 mod consumer;
 mod cpu;
 mod loader;
 mod marked;
+mod messages;
 mod own_reads;
 mod pipes;
 mod plain;
@@ -19,6 +21,7 @@ mod tests;
 mod turns;
 mod unpaced;
 mod wakes;
+mod work;
 mod workers;
 
 use std::ops::Range;
@@ -28,6 +31,8 @@ use activity::Activity;
 use super::outline::{Evidence, Known};
 use crate::base::units::Nanos;
 use crate::recording::{Recording, ThreadId};
+
+const MIN_SURE_STEPS: usize = 6;
 
 /// The loops of all accelerators, and what they have in common.
 #[derive(Clone, Debug)]
@@ -104,7 +109,12 @@ pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
     let workers = middle(found.iter().map(|found| found.workers)).unwrap_or(known(1, Evidence::Assumed));
     let prefetch = middle(found.iter().map(|found| found.prefetch)).unwrap_or(known(2, Evidence::Assumed));
     let workers_make_batches = 2 * found.iter().filter(|found| found.workers_make_batches).count() > found.len();
+    let steps: usize = found.iter().map(|found| found.training.steps.len()).sum();
     let evidence = found.iter().map(|found| found.evidence).max().unwrap_or(Evidence::Assumed);
+    // Each of a few long gaps may hold many steps.
+    let is_marked = found.iter().any(|found| !activity.of(found.training.consumer).marked_steps.is_empty());
+    let evidence =
+        if steps >= MIN_SURE_STEPS || is_marked || workers_make_batches { evidence } else { Evidence::Assumed };
 
     let mut loops: Vec<Loop> = found.into_iter().map(|found| found.training).collect();
     // The threads of a pool do not wait for each other.

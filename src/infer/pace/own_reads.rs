@@ -1,24 +1,19 @@
 //! The steps of a thread that reads a batch and then computes on it.
 
-use std::collections::HashSet;
-
-use super::activity::{Activity, Timeline, blocked, bytes_loaded, waits_on};
-use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_STEPS};
-use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of, total, within};
+use super::activity::{Activity, blocked, bytes_loaded, waits_on};
+use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_SHORT_STEPS, MIN_STEPS, MIN_SURE_COMPUTE};
+use super::stats::{Span, median, merged, regularity, scaled, span_of, total, within};
+use super::work::Work;
 use super::{Evidence, Found, Loop, Step, Worker, known};
 use crate::base::units::Nanos;
-use crate::recording::{Action, Channel, Event, FileId, ThreadId, Times};
+use crate::recording::{Channel, Event, ThreadId, Times};
 
 /// Steps that compute for less of their time than this are pauses in plain I/O.
 const MIN_UTILISATION: f64 = 0.02;
-/// Gaps of this length, with several samples between them, are steps even if longer gaps come at regular times.
-const MIN_SURE_COMPUTE: Nanos = Nanos(8_000_000);
 /// One sample takes at most this many files, or places in a file.
 const MAX_PLACES_PER_SAMPLE: f64 = 3.0;
 /// A thread that waits this often within each step shares a lock with other threads that compute.
 const MIN_LOCK_WAITS_PER_STEP: f64 = 3.0;
-/// A page fault this far ahead of the last one continues the same run, since the kernel maps the pages in between.
-const MAX_FAULT_DISTANCE: u64 = 256 * 1024;
 
 /// Finds the steps of a thread whose waits, such as those for a GPU, are part of its compute.
 pub fn alone(activity: &Activity, thread: ThreadId) -> Option<Found> {
@@ -63,7 +58,7 @@ fn find(activity: &Activity, thread: ThreadId, busy: Vec<Span>) -> Option<Found>
     let has_durations = activity.recording.times == Times::Measured;
     let only_faults = work.before(Nanos::MAX).faults == work.before(Nanos::MAX).reads;
     let may_be_latency = (!has_durations && reads_per_step < 2.0) || (only_faults && level.beat < MIN_SURE_COMPUTE);
-    if !level.is_rhythm() || may_be_latency {
+    if !level.is_rhythm(&work) || may_be_latency {
         return None;
     }
     let Level { mut gaps, beat, .. } = level;
@@ -89,7 +84,7 @@ fn find(activity: &Activity, thread: ThreadId, busy: Vec<Span>) -> Option<Found>
     if rhythm::utilisation(&steps) < MIN_UTILISATION {
         return None;
     }
-    let batches = steps.iter().map(|step| step.start..step.compute_start().saturating_add(Nanos(1))).collect();
+    let batches = steps.iter().map(Step::loading).collect();
     let workers = vec![Worker { threads: vec![thread], batches }];
     Some(Found {
         training: Loop { rank: activity.recording.rank_of(thread), consumer: thread, start: earliest, steps, workers },
@@ -113,7 +108,7 @@ impl Level {
     fn around(beat: Nanos, all_gaps: &[Gap], work: &Work) -> Option<Self> {
         let level = |share: f64| {
             let gaps: Vec<Gap> = all_gaps.iter().filter(|gap| gap.compute >= scaled(beat, share)).cloned().collect();
-            Self { beat, regularity: work.regularity(&gaps), gaps }
+            Self { beat, regularity: work.regularity(&gaps, 0.25), gaps }
         };
         // Of equal levels, the last wins.
         let levels = [0.15, 0.8, 0.3, 0.65, 0.5].into_iter().map(level);
@@ -133,102 +128,12 @@ impl Level {
         (is_coarser && matters && next.regularity >= MIN_REGULARITY && !work.are_epochs(&next.gaps)).then_some(next)
     }
 
-    /// Other processes interrupt a thread too, but neither at regular places nor for equal, long times.
-    fn is_rhythm(&self) -> bool {
-        let lengths: Vec<f64> = self.gaps.iter().map(|gap| gap.compute.as_f64()).collect();
-        self.regularity >= MIN_REGULARITY || (self.beat >= MIN_SURE_COMPUTE && regularity(&lengths) >= MIN_REGULARITY)
-    }
-}
-
-/// Running totals of what a thread read.
-struct Work<'a> {
-    accesses: &'a [&'a Event],
-    /// The totals before each access, and after the last.
-    totals: Vec<Totals>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    opens: f64,
-    /// Runs of consecutive bytes.
-    runs: f64,
-    bytes: f64,
-    /// Reads and page faults.
-    reads: f64,
-    faults: f64,
-}
-
-impl<'a> Work<'a> {
-    fn new(thread: &'a Timeline) -> Self {
-        let mut totals = vec![Totals::default()];
-        let mut sum = Totals::default();
-        let mut position: Option<(FileId, u64)> = None;
-        for event in &thread.accesses {
-            let mut go_to = |file, offset: u64, bytes, reach| {
-                let continues = |(last, end): (FileId, u64)| last == file && offset >= end && offset - end <= reach;
-                sum.runs += f64::from(!position.is_some_and(continues));
-                position = Some((file, offset.saturating_add(bytes)));
-            };
-            match event.action {
-                Action::Read(transfer) => go_to(transfer.file, transfer.offset, transfer.bytes, 0),
-                Action::Fault { file, offset } => go_to(file, offset, 0, MAX_FAULT_DISTANCE),
-                Action::Open { .. } => sum.opens += 1.0,
-                _ => {}
-            }
-            sum.bytes += bytes_loaded(event) as f64;
-            sum.reads += f64::from(bytes_loaded(event) > 0);
-            sum.faults += f64::from(matches!(event.action, Action::Fault { .. }));
-            totals.push(sum);
+    /// Other processes interrupt a thread too, but only briefly, and not after exactly the same reads.
+    fn is_rhythm(&self, work: &Work) -> bool {
+        if self.beat < MIN_SURE_COMPUTE {
+            return self.gaps.len() >= MIN_SHORT_STEPS && work.regularity(&self.gaps, 0.03) >= MIN_REGULARITY;
         }
-        Self { accesses: &thread.accesses, totals }
-    }
-
-    fn before(&self, time: Nanos) -> &Totals {
-        &self.totals[self.accesses.partition_point(|event| event.start < time)]
-    }
-
-    fn between(&self, gaps: &[Gap], measure: fn(&Totals) -> f64) -> Vec<f64> {
-        let at_end = |gap: &Gap| measure(self.before(gap.span.end));
-        gaps.windows(2).map(|pair| at_end(&pair[1]) - at_end(&pair[0])).collect()
-    }
-
-    /// Samples may differ in size or share files, so the most regular measure counts.
-    fn regularity(&self, gaps: &[Gap]) -> f64 {
-        let measures: [fn(&Totals) -> f64; 3] = [|sum| sum.opens, |sum| sum.runs, |sum| sum.bytes];
-        measures.into_iter().map(|measure| regularity(&self.between(gaps, measure))).fold(0.0, f64::max)
-    }
-
-    fn places_per_step(&self, gaps: &[Gap]) -> f64 {
-        let per_step = |measure| median(self.between(gaps, measure)).unwrap_or(0.0);
-        let opens = per_step(|sum| sum.opens);
-        let runs = per_step(|sum| sum.runs);
-        if opens > 1.0 { opens } else { runs }
-    }
-
-    /// Whether the thread reads about the same places between all the gaps.
-    fn are_epochs(&self, gaps: &[Gap]) -> bool {
-        let places = |pair: &[Gap]| -> HashSet<(FileId, u64)> {
-            let place = |event: &&Event| match event.action {
-                Action::Read(transfer) => Some((transfer.file, transfer.offset)),
-                Action::Fault { file, offset } => Some((file, offset)),
-                _ => None,
-            };
-            within(self.accesses, &(pair[0].span.end..pair[1].span.end)).iter().filter_map(place).collect()
-        };
-        let [first, second] = [places(&gaps[0..2]), places(&gaps[1..3])];
-        first.intersection(&second).count() * 4 > first.len() * 3
-    }
-
-    /// The usual time between two samples of a batch. The last sample takes it too, just before the compute.
-    fn time_per_sample(&self, busy: &[Span], steps: &[Step]) -> Nanos {
-        let per_sample = |step: &Step| {
-            let load = step.start..step.compute_start();
-            let (first, last) = (self.before(load.start), self.before(load.end.saturating_add(Nanos(1))));
-            let opens = last.opens - first.opens;
-            let samples = if opens > 1.0 { opens } else { last.runs - first.runs };
-            let outside_calls = length(&load).saturating_sub(covered(busy, &load));
-            if samples > 1.0 { outside_calls.as_f64() / (samples - 1.0) } else { 0.0 }
-        };
-        Nanos::round(median(steps.iter().map(per_sample)).unwrap_or(0.0))
+        let lengths: Vec<f64> = self.gaps.iter().map(|gap| gap.compute.as_f64()).collect();
+        self.regularity.max(regularity(&lengths)) >= MIN_REGULARITY
     }
 }

@@ -9,6 +9,9 @@ use crate::base::units::Nanos;
 pub const MIN_COMPUTE: Nanos = Nanos(1_000_000);
 /// Fewer gaps of one length may be chance.
 pub const MIN_STEPS: usize = 3;
+/// Shorter gaps also come from decoding and from other processes' use of the CPU, so they need more proof.
+pub const MIN_SURE_COMPUTE: Nanos = Nanos(8_000_000);
+pub const MIN_SHORT_STEPS: usize = 10;
 /// A rhythm is regular if this share of its steps are alike.
 pub const MIN_REGULARITY: f64 = 0.6;
 
@@ -66,6 +69,11 @@ pub fn utilisation(steps: &[Step]) -> f64 {
 impl Step {
     pub fn compute_start(&self) -> Nanos {
         self.start.saturating_add(self.wait)
+    }
+
+    /// The step's wait, with its last moment, at which a page fault takes no time.
+    pub fn loading(&self) -> Span {
+        self.start..self.compute_start().saturating_add(Nanos(1))
     }
 
     /// When the step would have ended without a checkpoint.

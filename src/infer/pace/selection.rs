@@ -11,7 +11,7 @@ use crate::base::units::Nanos;
 /// A loop with less than this part of the busiest loop's reads only sets up or looks on.
 const MIN_READ_SHARE: u64 = 20;
 /// Loops with shorter steps than this must explain a third of the reads. Otherwise a few readers were only interrupted.
-const MIN_SURE_COMPUTE: Nanos = Nanos(20_000_000);
+const MAX_FAINT_COMPUTE: Nanos = Nanos(20_000_000);
 
 pub fn accelerators(activity: &Activity, mut found: Vec<Found>) -> Vec<Found> {
     found.retain(|one| !one.training.steps.is_empty());
@@ -32,7 +32,7 @@ pub fn accelerators(activity: &Activity, mut found: Vec<Found>) -> Vec<Found> {
     found.retain(|one| reads(one) * MIN_READ_SHARE >= most);
 
     let all_reads: u64 = activity.processes().map(|process| activity.reads_of(activity.threads_of(process))).sum();
-    let is_faint = !with_loader && found.iter().all(|one| one.compute() < MIN_SURE_COMPUTE);
+    let is_faint = !with_loader && found.iter().all(|one| one.compute() < MAX_FAINT_COMPUTE);
     if is_faint && found.iter().map(reads).sum::<u64>() * 3 < all_reads {
         found.clear();
     }

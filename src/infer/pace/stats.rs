@@ -63,8 +63,13 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 
 /// The share of the values that are within a quarter of their median. It is 0 if the median is 0.
 pub fn regularity(values: &[f64]) -> f64 {
+    share_near_median(values, 0.25)
+}
+
+/// The share of the values that differ from their median by at most `tolerance` of it.
+pub fn share_near_median(values: &[f64], tolerance: f64) -> f64 {
     let Some(middle) = median(values.iter().copied()).filter(|&middle| middle > 0.0) else { return 0.0 };
-    let close = values.iter().filter(|&&value| (value - middle).abs() <= middle / 4.0).count();
+    let close = values.iter().filter(|&&value| (value - middle).abs() <= middle * tolerance).count();
     close as f64 / values.len() as f64
 }
 

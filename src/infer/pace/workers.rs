@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::activity::{Activity, bytes_loaded, has_reads, pipe_of};
-use super::pipes::{Family, WorkerProcess};
+use super::messages::WorkerProcess;
+use super::pipes::Family;
 use super::stats::{Span, covered, length, median, span_of, weighted_quantile};
 use super::supply::Supply;
 use super::{Evidence, Known, Step, known};
