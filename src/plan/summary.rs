@@ -329,7 +329,7 @@ impl DatasetPlan {
             files: files.count,
             samples: sum(|entry| entry.samples) as u64,
             bytes: sum(|entry| entry.payload),
-            bytes_are_exact: true,
+            bytes_are_exact: files.has_exact_payloads(),
             framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload).saturating_sub(entry.tail_bytes)),
             tail_bytes: Some(sum(|entry| entry.tail_bytes)).filter(|bytes| *bytes > 0),
             generated: false,
@@ -414,7 +414,7 @@ impl PhasePlan {
         let batch_bytes = |steps: &Steps| steps.batch as f64 * cost.payload as f64 / epoch.samples_read as f64;
         let demand = |per_epoch: f64| samples_per_second.map(|rate| rate * (per_epoch / epoch.samples_read as f64));
         let names =
-            [schedule.dataset_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
+            [schedule.stream_name.clone()].into_iter().chain(phase.stages.iter().map(|(stage, _)| stage.to_string()));
         let stages =
             names.zip(&epoch.lengths).enumerate().map(|(position, (stage, (fewest_units, most_units)))| StagePlan {
                 stage,
