@@ -151,8 +151,15 @@ pub fn has_reads(accesses: &[&Event], window: &Span) -> bool {
     within(accesses, window).iter().any(|event| bytes_loaded(event) > 0)
 }
 
-pub fn waits_on(event: &Event, channel: Channel) -> bool {
-    matches!(event.action, Action::Wait { on, .. } if on == channel)
+pub fn channel(event: &Event) -> Option<Channel> {
+    match event.action {
+        Action::Wait { on, .. } => Some(on),
+        _ => None,
+    }
+}
+
+pub fn waits_on(event: &Event, on: Channel) -> bool {
+    channel(event) == Some(on)
 }
 
 /// The time that a wait spent inside its calls.

@@ -133,9 +133,9 @@ impl Computing {
                 steps.push(gap);
                 continue;
             }
-            let compute = usual.min(gap.compute / count.max(1));
-            for start in (0..count).map(|step| gap.span.start + compute * step) {
-                steps.push(Gap { span: start..start + compute, compute });
+            let compute = if is_tail { usual } else { usual.min(gap.compute / count.max(1)) };
+            for start in (0..count).map(|step| gap.span.start.saturating_add(compute.saturating_mul(step))) {
+                steps.push(Gap { span: start..start.saturating_add(compute), compute });
             }
         }
         self.gaps = steps;

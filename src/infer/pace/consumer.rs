@@ -8,12 +8,15 @@ use super::computing::{Computing, between};
 use super::pipes::Family;
 use super::rhythm::{Gap, MIN_REGULARITY, MIN_STEPS};
 use super::stats::{Span, covered, length, median, merged, span_of};
-use super::wakes::{self, HandOver, MAX_WAKE_DELAY};
+use super::wakes::{self, HandOver, MAX_RETRY_DELAY, MAX_WAKE_DELAY};
 use crate::base::units::Nanos;
 use crate::recording::{Channel, Event, ThreadId};
 
 /// The most of a step that a consumer may spend waiting for a lock that the loader holds.
 const MAX_HELD_UP_SHARE: f64 = 0.8;
+
+/// A shorter poll that no result ends may be a wait for a GPU.
+const MIN_TIMEOUT: Nanos = Nanos(999_000_000);
 
 /// Finds when `consumer` computed. `sources` are the threads of its process that read data or receive it.
 pub fn computing(
@@ -34,7 +37,7 @@ pub fn computing(
         for hand_over in hand_overs.iter().filter(|hand_over| trusts_conditions || !hand_over.is_on_condition()) {
             let (waiter, waker) = (hand_over.wait.thread, hand_over.wake.thread);
             if waiter == consumer && loader.contains(&waker) {
-                waits.push(span_of(hand_over.wait));
+                waits.push(hand_over.since..hand_over.wait.end());
             } else if waker == consumer && loader.contains(&waiter) && !has_tasks {
                 marks.push(hand_over.woken_at());
             }
@@ -67,12 +70,20 @@ fn waits_for_pipes(activity: &Activity, family: &Family, consumer: ThreadId) -> 
     }
     let is_from_workers = |transfer: &&&Event| family.is_result(transfer) || pipe_of(transfer) == 0;
     let receives: Vec<&Event> = timeline.receives.iter().filter(is_from_workers).copied().collect();
-    let ends_with_result = |poll: &&&Event| {
+    let polls: Vec<&Event> =
+        timeline.waits.iter().filter(|wait| waits_on(wait, Channel::Descriptors)).copied().collect();
+    let ends_with_result = |poll: &Event| {
         let next = receives.get(receives.partition_point(|receive| receive.start < poll.start));
-        next.is_some_and(|receive| receive.start <= poll.end().saturating_add(MAX_WAKE_DELAY / 2))
+        let next_poll = polls.get(polls.partition_point(|other| other.start <= poll.start));
+        let latest = poll.end().saturating_add(MAX_WAKE_DELAY / 2).min(next_poll.map_or(Nanos::MAX, |next| next.start));
+        next.is_some_and(|receive| receive.start <= latest)
     };
-    let polls = timeline.waits.iter().filter(|wait| waits_on(wait, Channel::Descriptors)).filter(ends_with_result);
-    polls.chain(&receives).map(|event| span_of(event)).collect()
+    // A poll that times out is repeated at once.
+    let is_retry = |last: &&Event, next: &&Event| {
+        next.start <= last.end().saturating_add(MAX_RETRY_DELAY) && last.duration >= MIN_TIMEOUT
+    };
+    let tries = polls.chunk_by(is_retry).filter(|tries| tries.last().is_some_and(|last| ends_with_result(last)));
+    tries.flatten().chain(&receives).map(|event| span_of(event)).collect()
 }
 
 /// When the consumer gave out tasks, either by itself or by waking the thread that sends them.

@@ -48,9 +48,8 @@ fn used(thread: &Timeline, loading: &[Span], worker: &Worker) -> Option<Known<Na
     };
     if thread.cpu_samples.len() < 2 {
         // Without samples, only the batches tell work from idling.
-        let in_batches = total(worker.batches.iter().map(running));
-        return (worker.threads.len() == 1 && !worker.batches.is_empty())
-            .then_some(known(in_batches, Evidence::Inferred));
+        let shows_work = worker.threads.len() == 1 && !worker.batches.is_empty();
+        return shows_work.then(|| known(total(worker.batches.iter().map(running)), Evidence::Inferred));
     }
     // On slow storage, a call takes longer than its CPU time. On a busy host, the time between the calls does.
     let between_samples = |pair: &[&Event]| {

@@ -1,4 +1,7 @@
 //! The training loop that a recording shows: who reads, who computes, and for how long.
+//!
+//! `search` tries each kind of loop: steps that the job marks (`marked`), a consumer that others feed (`loader`), a thread
+//! that reads for itself (`own_reads`), and loops that show only through their readers (`turns` and `unpaced`).
 
 mod activity;
 mod compute;
@@ -32,6 +35,7 @@ use super::outline::{Evidence, Known};
 use crate::base::units::Nanos;
 use crate::recording::{Recording, ThreadId};
 
+/// With fewer steps than this, each may really be many steps that read nothing.
 const MIN_SURE_STEPS: usize = 6;
 
 /// The loops of all accelerators, and what they have in common.
@@ -111,7 +115,7 @@ pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
     let workers_make_batches = 2 * found.iter().filter(|found| found.workers_make_batches).count() > found.len();
     let steps: usize = found.iter().map(|found| found.training.steps.len()).sum();
     let evidence = found.iter().map(|found| found.evidence).max().unwrap_or(Evidence::Assumed);
-    // Each of a few long gaps may hold many steps.
+
     let is_marked = found.iter().any(|found| !activity.of(found.training.consumer).marked_steps.is_empty());
     let evidence =
         if steps >= MIN_SURE_STEPS || is_marked || workers_make_batches { evidence } else { Evidence::Assumed };

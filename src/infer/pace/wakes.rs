@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::activity::{Activity, blocked, waits_on};
+use super::activity::{Activity, blocked, channel, waits_on};
+use super::stats::within;
 use crate::base::units::Nanos;
 use crate::recording::{Channel, Event, ProcessId, ThreadId};
 
@@ -10,6 +11,8 @@ use crate::recording::{Channel, Event, ProcessId, ThreadId};
 const MIN_BLOCKED: Nanos = Nanos(200_000);
 /// On a busy host, a thread may run this long after it was woken.
 pub const MAX_WAKE_DELAY: Nanos = Nanos(20_000_000);
+/// A thread that waits again this soon after a timeout still waits for the same thing.
+pub const MAX_RETRY_DELAY: Nanos = Nanos(1_000_000);
 /// How many of the latest wakes may have ended a wait.
 const MAX_WAKES_SEARCHED: usize = 16;
 /// How many threads a batch may pass between a reader and the loop.
@@ -19,6 +22,8 @@ const MAX_RELAYS: usize = 4;
 pub struct HandOver<'a> {
     pub wait: &'a Event,
     pub wake: &'a Event,
+    /// The start of the wait, or of the waits that timed out just before it.
+    pub since: Nanos,
 }
 
 impl HandOver<'_> {
@@ -44,10 +49,27 @@ pub fn hand_overs<'a>(activity: &Activity<'a>, process: ProcessId) -> Vec<HandOv
         let others = earlier.iter().rev().take(MAX_WAKES_SEARCHED).filter(|wake| wake.thread != wait.thread);
         let &wake = others.max_by_key(|wake| (wake.end().min(wait.end()), wake.start))?;
         let is_in_time = wake.end() >= wait.start.max(wait.end().saturating_sub(MAX_WAKE_DELAY));
-        is_in_time.then_some(HandOver { wait, wake })
+        is_in_time.then_some(HandOver { wait, wake, since: wait.start })
     };
-    let waits = activity.gather(threads, |thread| &thread.waits).into_iter();
-    waits.filter(|wait| blocked(wait) >= MIN_BLOCKED).filter_map(hand_over).collect()
+    let mut hand_overs = Vec::new();
+    for &thread in threads {
+        // The last wait that nobody ended, and since when the thread has been repeating it.
+        let mut timed_out: Option<(&Event, Nanos)> = None;
+        for &wait in activity.of(thread).waits.iter().filter(|wait| blocked(wait) >= MIN_BLOCKED) {
+            let is_retry = |&(last, _): &(&Event, Nanos)| {
+                // An interpreter may wake others between two tries. Elsewhere, that shows that the timeout was a sleep.
+                let woke_others = !within(&activity.of(thread).wakes, &(last.end()..wait.start)).is_empty();
+                let was_sleep = woke_others && waits_on(last, Channel::Condition);
+                channel(last) == channel(wait) && wait.start <= last.end().saturating_add(MAX_RETRY_DELAY) && !was_sleep
+            };
+            let since = timed_out.take().filter(is_retry).map_or(wait.start, |(_, since)| since);
+            match hand_over(wait) {
+                Some(ended) => hand_overs.push(HandOver { since, ..ended }),
+                None => timed_out = Some((wait, since)),
+            }
+        }
+    }
+    hand_overs
 }
 
 /// The threads that get the data, and those through which it passes on its way to `consumer`.
@@ -58,7 +80,7 @@ pub fn loader_threads(hand_overs: &[HandOver], sources: &[ThreadId], consumer: T
     for _ in 0..MAX_RELAYS {
         // For each thread, its hand-overs with the loader and all its hand-overs.
         let mut counts: BTreeMap<ThreadId, (usize, usize)> = BTreeMap::new();
-        for HandOver { wait, wake } in hand_overs {
+        for HandOver { wait, wake, .. } in hand_overs {
             for (thread, partner) in [(wait.thread, wake.thread), (wake.thread, wait.thread)] {
                 let (with_loader, all) = counts.entry(thread).or_default();
                 *with_loader += usize::from(loader.contains(&partner));

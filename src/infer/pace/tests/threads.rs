@@ -2,7 +2,7 @@
 
 use super::job::{Job, assert_compute, step_counts};
 use crate::infer::outline::Evidence;
-use crate::recording::Channel;
+use crate::recording::{Action, Channel, Transfer};
 
 /// A producer puts 30 batches into a queue of 4. For half of each step, the loop waits for a thread that computes.
 fn producer(queue: Channel, latency: f64) -> Job {
@@ -105,4 +105,89 @@ fn each_thread_of_a_pool_that_reads_and_computes_is_a_loop() {
 fn a_pool_that_only_reads_has_workers_and_no_steps() {
     let pace = pool(0.1).pace();
     assert_eq!((pace.compute, pace.workers.value, step_counts(&pace)), (None, 3, vec![0]));
+}
+
+/// The loop's waits time out every 25 ms, and its batches arrive alone or up to three together.
+#[test]
+fn a_starved_loop_takes_batches_that_arrive_together_without_a_sign() {
+    let mut job = Job::new();
+    let main = job.process(None, None, 0.0);
+    let producers = [(); 3].map(|()| job.thread_beside(main));
+    let mut time = 0.0;
+    for batches in [1, 3, 2, 3, 1, 2, 3, 3, 1, 2, 3, 2] {
+        let loaded = time + 70.0;
+        for &producer in &producers[..batches] {
+            job.load(producer, time - 50.0_f64.min(time), 8, 8.0, 0.0);
+        }
+        for start in [time, time + 25.1] {
+            job.wait(main, Channel::Semaphore, start, start + 25.0);
+        }
+        job.wake(producers[0], loaded);
+        job.wait(main, Channel::Semaphore, time + 50.2, loaded + 0.05);
+        time = loaded + 30.0 * batches as f64;
+    }
+    assert_compute(&job.pace(), 30.0);
+}
+
+/// Three threads read 60 files within 20 ms, and are shut down 1.2 s later. The main thread waits for `wait` ms.
+fn eager_pool(wait: f64) -> Job {
+    let mut job = Job::new();
+    let main = job.process(None, None, 0.0);
+    for _ in 0..3 {
+        let thread = job.thread_beside(main);
+        let loaded = job.load(thread, 0.0, 20, 1.0, 0.0);
+        job.wake(thread, wait);
+        job.wait(thread, Channel::Semaphore, loaded, 1200.0);
+    }
+    job.wait(main, Channel::Semaphore, 0.0, wait + 0.05);
+    job
+}
+
+#[test]
+fn a_pool_that_never_waits_for_its_loop_shows_only_the_total_compute() {
+    let pace = eager_pool(1.0).pace();
+    assert_compute(&pace, 1200.0 / 60.0);
+    assert_eq!((pace.compute.unwrap().evidence, pace.workers.value, pace.prefetch.value), (Evidence::Assumed, 3, 60));
+}
+
+#[test]
+fn a_job_that_first_loads_all_its_data_has_no_steps() {
+    assert_eq!(eager_pool(20.0).pace().compute, None);
+}
+
+#[test]
+fn pools_of_successive_epochs_are_the_same_loops() {
+    let mut job = Job::new();
+    let main = job.process(None, None, 0.0);
+    for start in [0.0, 0.0, 1000.0, 1000.0] {
+        let thread = job.thread_beside(main);
+        (0..8).fold(start, |time, _| job.load(thread, time, 1, 4.0, 0.0) + 100.0);
+    }
+    assert_eq!(step_counts(&job.pace()), [16, 16]);
+}
+
+#[test]
+fn streamed_files_count_as_workers_and_not_the_threads_that_take_turns_on_them() {
+    let mut job = Job::new();
+    let main = job.process(None, None, 0.0);
+    let pool = [(); 6].map(|()| job.thread_beside(main));
+    for step in 0..48_u32 {
+        let time = 30.0 * f64::from(step);
+        job.wake(main, time);
+        for stream in 0..2 {
+            let thread = pool[(2 * step + stream) as usize % 6];
+            let file = job.builder.file(&format!("/data/{}-{stream}", step / 12));
+            let offset = u64::from(step % 12) << 20;
+            job.wait(thread, Channel::Condition, (time - 80.0).max(0.0), time + 0.05);
+            job.push(
+                thread,
+                time + 0.1,
+                1.0,
+                Action::Read(Transfer { file, offset, bytes: 1 << 20, request_size: 1 << 20, requests: 1 }),
+            );
+        }
+    }
+    let pace = job.pace();
+    assert_compute(&pace, 30.0);
+    assert_eq!((pace.workers.value, pace.workers.evidence), (2, Evidence::Inferred));
 }
