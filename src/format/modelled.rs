@@ -74,6 +74,12 @@ impl Files {
         if self.format.is_folder_of_chunks() { None } else { Some(self.layout(file)?.totals().1) }
     }
 
+    /// The offset and the length of a plain file's last `bytes`, unless the file is empty.
+    pub fn tail(&self, file: u64, bytes: u64) -> Option<(u64, u64)> {
+        let len = self.layout(file)?.totals().1;
+        (len > 0).then(|| (len.saturating_sub(bytes), len.min(bytes)))
+    }
+
     /// A table's footer takes a second request if the first did not reach its start.
     pub fn index_requests(&self) -> u64 {
         let lengths = (self.format.is_table() && self.count > 0).then(|| self.table_lengths(0));

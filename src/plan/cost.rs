@@ -385,6 +385,9 @@ impl Tally<'_> {
             let opens = f64::from(open_file != Some(file) || files.format.is_folder_of_chunks()) + one.further_opens;
             one.split_first_request(first_request.get(), opens);
         }
+        if let Some((_, len)) = phase.wanted.footer_request.and_then(|footer| files.tail(file, footer.get())) {
+            one.index_bytes = len as f64;
+        }
         self.first_node_bytes += one.node_bytes() * parts.len() as f64;
         one.sizes.iter().for_each(|(size, times)| self.sizes.add(*size, *times));
         let previous = previous.filter(|piece| piece.file == file);

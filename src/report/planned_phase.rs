@@ -326,7 +326,7 @@ impl PhaseText<'_> {
         let of_steps: &[&str] = if self.plan.steps_per_epoch.is_some() { STEP_SETTINGS } else { &[] };
         let optional = ["deliver", "preprocess", "preprocess_sleeps", "think", "pause", "warmup", "rate"]
             .into_iter()
-            .chain(["first_request", "persistent_workers"])
+            .chain(["first_request", "footer_request", "persistent_workers"])
             .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
             .filter(|name| !self.node.setting(name).is_default);
         self.show_settings(&of_verb.iter().chain(of_steps).copied().chain(optional).collect::<Vec<_>>());

@@ -89,6 +89,9 @@ impl Worker {
         self.file.stays_open = cx.phase.open == Open::Keep || self.is_starting();
         self.file.unread_index =
             self.file.layout.as_ref().and_then(|layout| layout.index_range(object, self.cursor.piece().part));
+        if let Some(footer) = cx.phase.wanted.footer_request {
+            self.file.unread_index = cx.state.schedule.files.tail(file, footer.get());
+        }
         self.request_open(file, object, true, cx)
     }
 

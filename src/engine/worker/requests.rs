@@ -88,7 +88,8 @@ impl Worker {
     }
 
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
-        self.file.awaits_first_request = false;
+        // `footer_request` leaves the first request for data as it is.
+        self.file.awaits_first_request &= cx.phase.wanted.footer_request.is_some();
         let mut slice = Slice::of_index(offset, len);
         slice.object = self.file.object;
         self.start_request(slice, 0, true, cx)

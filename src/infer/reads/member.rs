@@ -197,6 +197,13 @@ impl<'a> Member<'a> {
         {
             block.set("first_request", outline::size(size), Measured, "");
         }
+        if self.source.format.is_none()
+            && self.units.unit.is_whole_file()
+            && opening != Opening::AtStart
+            && let Some(size) = requests::footer_size(accesses)
+        {
+            block.set("footer_request", outline::size(size), Measured, "the job reads a file's end before its body");
+        }
         let size = requests::usual_size(accesses).map(|size| outline::size(size.min(MAX_REQUEST_BYTES)));
         block.set("request", size.unwrap_or("whole".into()), Measured, "");
         block

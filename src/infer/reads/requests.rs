@@ -41,6 +41,28 @@ pub fn first_size(accesses: &Accesses) -> Option<u64> {
     (size > 0 && size < later && size <= 16 * MAX_SMALL_BYTES && agree >= MIN_AGREEMENT).then_some(size)
 }
 
+/// How much of each file's end the job reads before it reads the file's body, if it does so.
+pub fn footer_size(accesses: &Accesses) -> Option<u64> {
+    let mut ends = vec![0; accesses.visits.len()];
+    for run in &accesses.runs {
+        ends[run.visit as usize] = run.end.max(ends[run.visit as usize]);
+    }
+    let mut bytes_read = vec![0_u64; accesses.visits.len()];
+    let mut footers = vec![0; accesses.visits.len()];
+    for read in reads(accesses) {
+        let run = &accesses.runs[read.run as usize];
+        let visit = run.visit as usize;
+        let half = ends[visit] / 2;
+        if run.start > half && bytes_read[visit] < half {
+            footers[visit] = footers[visit].max(ends[visit] - run.start);
+        }
+        bytes_read[visit] = bytes_read[visit].saturating_add(read.bytes);
+    }
+    let size = weighted_quantile(footers.iter().map(|bytes| (*bytes as f64, 1.0)), 0.5)? as u64;
+    let agree = share_of(footers.iter(), |bytes| **bytes > 0);
+    (size <= 16 * MAX_SMALL_BYTES && agree >= MIN_AGREEMENT).then(|| size.next_multiple_of(4096))
+}
+
 fn reads(accesses: &Accesses) -> impl Iterator<Item = &Request> {
     accesses.requests.iter().filter(|request| request.size > 0)
 }

@@ -12,6 +12,8 @@ use super::words::{
 };
 use crate::lang::expr::{Quantity, Value};
 
+const MAX_FOOTER_REQUEST: u64 = 16 << 20;
+
 #[derive(Debug)]
 pub struct Field {
     pub kind: Kind,
@@ -190,6 +192,8 @@ pub const ALL: &[Field] = table! {
             "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
         "first_request": Type::Size(MAX_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
             "The maximum size of the first request after each open. Pillow and NumPy read 4 KiB first, which changes the kernel's read-ahead.";
+        "footer_request": Type::Size(MAX_FOOTER_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
+            "For `raw` files, the size of an extra read at the file's end after each open. A reader of ZIP files, such as `torch.load`, finds its directory there.";
         "io": Type::Words(Io::WORDS), Word("buffered"), [Verbs(DATA_VERBS), Inherited, Translated],
             "How I/O is issued. `buffered` uses the page cache, `direct` bypasses it with `O_DIRECT`, `mmap` maps the file, and `mpiio` uses MPI-IO. `mpiio(...)` is collective, and takes hints.";
         "open": Type::Words(Open::WORDS), Word("per_file"), [Verbs(&["read", "write"]), Inherited, LeftOut],

@@ -82,6 +82,8 @@ pub struct IoSettings {
     pub request: Option<Bytes>,
     /// The most bytes that the first request after an open takes.
     pub first_request: Option<Bytes>,
+    /// The bytes at the end of a file that are read after each open, besides the data.
+    pub footer_request: Option<Bytes>,
     pub io: Io,
     pub fsync: bool,
 }

@@ -121,6 +121,21 @@ fn the_first_request_after_an_open_is_split() {
 }
 
 #[test]
+fn a_footer_is_read_after_each_open_and_is_no_payload() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 3; file_size = 110 KiB }
+        phase p { read = data; footer_request = 2 KiB; first_request = 4 KiB; request = whole; decode = verify }",
+    );
+    assert_eq!(sandbox.json("plan w.wl")["phases"][0]["index_bytes_per_epoch"], 3 * 2048);
+    for result in in_every_way(&sandbox, "") {
+        let counts = ["bytes", "requests", "overhead_bytes", "overhead_requests"].map(|key| result[key].clone());
+        assert_eq!(counts, [3 * 110 * 1024, 3 * 2, 3 * 2048, 3]);
+    }
+    let refused = sandbox.run("plan w.wl --set data.format=tfrecord").exits(2);
+    assert!(refused.stderr.contains("unless the dataset has `format = raw`"), "{}", refused.stderr);
+}
+
+#[test]
 fn too_few_descriptors_are_refused_before_the_run() {
     let sandbox = Sandbox::with(
         "dataset data { format = raw; files = 200; samples_per_file = 2; sample_size = 1 KiB }

@@ -3,7 +3,7 @@
 use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Io, Open, Verb};
+use crate::lang::spec::{Dataset, Format, Io, Open, Verb};
 
 pub fn check(fields: &mut Fields, verb: Verb, is_coalesced: bool) {
     let Some(open) = fields.word::<Open>("open") else { return };
@@ -22,10 +22,21 @@ pub fn check(fields: &mut Fields, verb: Verb, is_coalesced: bool) {
         fields.forbid(&["persistent_workers"], &format!("beside `open = {open}`, which keeps no files"));
     }
     if verb == Verb::Read && open == Open::AtStart {
-        fields.forbid(&["first_request"], "beside `open = at_start`, where no request follows an open");
+        fields.forbid(&["first_request", "footer_request"], "beside `open = at_start`, where no request follows an open");
     }
     if verb == Verb::Read && fields.word("io") == Some(Io::Mpiio) {
-        fields.forbid(&["first_request"], "to `io = mpiio`, where the library opens the files");
+        fields.forbid(&["first_request", "footer_request"], "to `io = mpiio`, where the library opens the files");
+    }
+}
+
+/// Every other format knows its own footer.
+pub fn check_footer(fields: &mut Fields, dataset: &Dataset) {
+    let format = match dataset {
+        Dataset::Generated(generated) => Some(generated.content.format),
+        Dataset::Existing(existing) => existing.format,
+    };
+    if format != Some(Format::PLAIN) {
+        fields.forbid(&["footer_request"], &format!("unless the dataset has `format = {}`", Format::PLAIN));
     }
 }
 

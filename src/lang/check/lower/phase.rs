@@ -56,6 +56,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         && let Some(dataset) = &context.datasets[index]
     {
         entries::check(&mut fields, verb_word, verb, dataset, context.placements[index].tier.is_some());
+        opens::check_footer(&mut fields, dataset);
         moves_no_bytes |= dataset.generated().is_some_and(|generated| generated.content.has_no_bytes());
     }
     let mut source = None;
@@ -111,6 +112,7 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
                 _ => Some(Bytes(fields.count("request")?)),
             },
             first_request: fields.count("first_request").map(Bytes),
+            footer_request: fields.count("footer_request").map(Bytes),
             io: fields.word("io")?,
             fsync: verb == Verb::Write && fields.flag("fsync")? && (syncs.field().is_none() || fields.is_set("fsync")),
         },
