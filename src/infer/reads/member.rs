@@ -57,7 +57,11 @@ impl<'a> Member<'a> {
     }
 
     fn stride(&self) -> u64 {
-        if let Sequence::InOrder { stride } = self.order.sequence { stride } else { 1 }
+        if let Sequence::InOrder { stride } = self.order.sequence {
+            stride.max(self.units.stride)
+        } else {
+            self.units.stride
+        }
     }
 
     /// The samples of one pass through the stream, by all ranks together.
@@ -131,7 +135,7 @@ impl<'a> Member<'a> {
             stages.push("group(batch)".into());
         }
         if !matches!(self.units.unit, Unit::Block(_) | Unit::Record(_) | Unit::CutShard(_)) {
-            stages.extend(self.source.selection());
+            stages.extend(self.source.selection(requests::usual_length(self.accesses())));
         }
         stages.join(" | ")
     }

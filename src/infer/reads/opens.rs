@@ -69,10 +69,10 @@ pub fn find(job: &Job, accesses: &Accesses, units: &Units, circumstances: &Circu
         }
     }
     // Of two ways that fit equally well, the simpler way comes first.
-    let misfit = |expected: f64| ((opens / expected.max(1.0)).ln().abs() * 50.0).round() as u64;
+    let misfit = |expected: f64| (opens / expected.max(1.0)).ln().abs();
     let (best, expected) =
-        ways.into_iter().min_by_key(|(_, expected)| misfit(*expected)).unwrap_or((Opening::PerFile, opens));
-    if units.unit.is_whole_file() || misfit(expected) <= 3 || opens < pairs || opens > changes {
+        ways.into_iter().min_by(|a, b| misfit(a.1).total_cmp(&misfit(b.1))).unwrap_or((Opening::PerFile, opens));
+    if units.unit.is_whole_file() || misfit(expected) <= 0.06 || opens < pairs || opens > changes {
         return best;
     }
     let kept = files_kept_open(job, accesses);

@@ -148,7 +148,7 @@ impl Writer<'_> {
         let passes_read = self.samples_read() / self.samples_per_pass();
         let has_finished = !self.job.is_cut_short()
             && is_near(passes_read, passes_read.round(), 0.005)
-            && is_near(in_steps, self.samples_read(), 0.15);
+            && is_near(in_steps, self.samples_read(), if first.units.unit.is_one_sample() { 0.35 } else { 0.15 });
         let samples = if batch.is_none() || has_finished { self.samples_read() } else { in_steps };
         let readers = f64::from(self.job.pace.workers.value.max(1)) * f64::from(self.job.ranks);
         let bursts = self.activity.bursts;

@@ -32,6 +32,12 @@ pub fn usual_size(accesses: &Accesses) -> Option<u64> {
     (single < MIN_AGREEMENT * accesses.bytes() || buffered >= 0.5 * accesses.bytes()).then_some(size)
 }
 
+/// The bytes that the job's larger requests bring.
+pub fn usual_length(accesses: &Accesses) -> f64 {
+    let lengths = reads(accesses).map(|read| (read.bytes as f64 / read.count as f64, read.bytes as f64));
+    weighted_quantile(lengths, 0.75).unwrap_or(0.0)
+}
+
 /// The size of the small request with which the job starts to read each file, if it does so.
 pub fn first_size(accesses: &Accesses) -> Option<u64> {
     let firsts = || accesses.visits.iter().filter_map(|visit| accesses.requests.get(visit.first_request as usize));

@@ -117,17 +117,19 @@ impl Source {
         is_held_out(&self.glob.pattern) || self.glob.folder.rsplit('/').take(3).any(is_held_out)
     }
 
-    /// The stage that keeps the columns that the job read, if it left some out.
-    pub fn selection(&self) -> Option<String> {
-        if self.parts.is_empty() || !self.is_table() {
-            return None;
-        }
-        let all = self.format.as_ref()?.parts.len();
-        let has_usual_widths = is_near(self.read_share, self.parts.len() as f64 / all as f64, 0.05);
-        if self.parts.len() > MAX_NAMED_COLUMNS && has_usual_widths {
-            return Some(format!("select(some(\"*\", {}))", self.parts.len()));
-        }
-        Some(format!("select({})", self.quoted_parts()))
+    /// The stages that keep the columns that the job read, if it left some out. The job's requests bring `request_bytes`.
+    pub fn selection(&self, request_bytes: f64) -> Option<String> {
+        let format = self.format.as_ref().filter(|format| format.is_table && !self.parts.is_empty())?;
+        let has_usual_widths = is_near(self.read_share, self.parts.len() as f64 / format.parts.len() as f64, 0.05);
+        let columns = if self.parts.len() > MAX_NAMED_COLUMNS && has_usual_widths {
+            format!("some(\"*\", {})", self.parts.len())
+        } else {
+            self.quoted_parts()
+        };
+        let chosen = format.parts.iter().filter(|part| self.parts.contains(&part.name));
+        let longest = chosen.flat_map(|part| &part.ranges).map(|range| range.end - range.start).max().unwrap_or(0);
+        let joins_neighbours = request_bytes > 1.3 * longest as f64;
+        Some(format!("select({columns}){}", if joins_neighbours { " | coalesce(gap: 1 KiB)" } else { "" }))
     }
 
     fn quoted_parts(&self) -> String {

@@ -48,7 +48,15 @@ impl Finder<'_> {
         };
         let all_samples = format.samples as f64;
         let shows_repeats = !self.accesses.is_mapped() && measures.sample_read <= 1.5 * measures.sample_stored;
-        Some(Units { unit: Unit::Sample, pieces, arrivals, all_units: all_samples, all_samples, shows_repeats })
+        Some(Units {
+            unit: Unit::Sample,
+            pieces,
+            arrivals,
+            all_units: all_samples,
+            all_samples,
+            shows_repeats,
+            stride: 1,
+        })
     }
 
     fn chunks(&self, measures: &Measures) -> Option<Units> {
@@ -69,6 +77,7 @@ impl Finder<'_> {
             all_units: all_samples / samples_per_chunk,
             all_samples,
             shows_repeats: !self.accesses.is_mapped(),
+            stride: 1,
         })
     }
 

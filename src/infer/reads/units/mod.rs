@@ -67,6 +67,8 @@ pub struct Units {
     /// Whether two pieces at one place are one unit that is read twice. That does not hold for samples that share a
     /// chunk, and page faults miss the second read.
     pub shows_repeats: bool,
+    /// The job takes only one of every `stride` units.
+    pub stride: u64,
 }
 
 impl Unit {
@@ -124,6 +126,7 @@ impl Finder<'_> {
                 all_units: files,
                 all_samples: files,
                 shows_repeats: true,
+                stride: 1,
             };
         }
         let (unit, all_samples) = match &self.source.format {
@@ -137,6 +140,7 @@ impl Finder<'_> {
             all_units: all_samples,
             all_samples,
             shows_repeats: false,
+            stride: 1,
         }
     }
 

@@ -36,12 +36,22 @@ impl Finder<'_> {
         let has_short_blocks = self.source.bytes() < (1.0 - MAX_SHORTFALL) * blocks * bytes as f64;
         let read_bytes = arrivals.iter().map(|arrival: &Arrival| arrival.samples).sum::<f64>() * bytes as f64;
         let job_reads_short_blocks = accesses.bytes() < (1.0 - MAX_SHORTFALL) * read_bytes;
-        let (unit, all_units) = if has_short_blocks && !job_reads_short_blocks && records > 0.0 {
-            (Unit::Record(bytes), records)
-        } else {
-            (Unit::Block(bytes), blocks)
+        // wlrun reads a file of one record to its end, so the first of two blocks stands for such a record.
+        let has_one_record = share_of(&self.source.lengths, |len| len.div_ceil(bytes) == 2) > 0.9;
+        let (unit, all_units, stride) = match has_short_blocks && !job_reads_short_blocks && records > 0.0 {
+            true if has_one_record => (Unit::Block(bytes), blocks, 2),
+            true => (Unit::Record(bytes), records, 1),
+            false => (Unit::Block(bytes), blocks, 1),
         };
-        Units { unit, pieces, arrivals, all_units, all_samples: all_units, shows_repeats: !accesses.is_mapped() }
+        Units {
+            unit,
+            pieces,
+            arrivals,
+            all_units,
+            all_samples: all_units,
+            shows_repeats: !accesses.is_mapped(),
+            stride,
+        }
     }
 
     /// Each run is a piece, or else each visit if the job opens a file for every few runs.

@@ -1,5 +1,7 @@
 //! Units for a job that goes through each file from front to back.
 
+use std::collections::HashMap;
+
 use super::{Finder, MIN_PIECES_PER_STEP, Piece, USUAL_BATCH, Unit, Units, arrival};
 use crate::infer::files::FAULT_AROUND_BYTES;
 use crate::infer::reads::accesses::{Accesses, MAX_FOLIO_BYTES, Visit};
@@ -11,6 +13,10 @@ use crate::infer::reads::source::Source;
 const MIN_WHOLE_SHARE: f64 = 0.8;
 /// Half of the runs of a reader of random samples jump back.
 const MAX_BACKWARD_SHARE: f64 = 0.3;
+
+/// Among this many files, a reader that reads one file twice in a row is still at the same sample, and the page cache
+/// serves the second read.
+const MIN_FILES_FOR_SECOND_LOOKS: usize = 64;
 
 /// Whether most bytes were read by going through files from front to back. With `may_stop`, the job may leave a file
 /// in its middle.
@@ -56,7 +62,11 @@ impl Finder<'_> {
             offset: 0,
             bytes: visit.bytes,
         };
-        let pieces: Vec<Piece> = self.accesses.visits.iter().filter(is_real).map(piece).collect();
+        let mut pieces: Vec<Piece> = self.accesses.visits.iter().filter(is_real).map(piece).collect();
+        if self.source.files.len() >= MIN_FILES_FOR_SECOND_LOOKS {
+            let mut latest = HashMap::new();
+            pieces.retain(|piece| latest.insert(self.job.reader(piece.thread), piece.file) != Some(piece.file));
+        }
         let files = self.source.lengths.len() as f64;
         let format_samples = self.source.format.as_ref().map(|format| format.samples as f64).filter(|all| *all > files);
         let per_step = pieces.len() as f64 / self.steps;
@@ -64,7 +74,15 @@ impl Finder<'_> {
         if self.steps == 0.0 || (per_step >= MIN_PIECES_PER_STEP && (is_whole_number || format_samples.is_none())) {
             let unit = if self.steps == 0.0 && format_samples.is_some() { Unit::Shard } else { Unit::File };
             let arrivals = pieces.iter().map(|piece| arrival(piece, 1.0)).collect();
-            return Units { unit, pieces, arrivals, all_units: files, all_samples: files, shows_repeats: true };
+            return Units {
+                unit,
+                pieces,
+                arrivals,
+                all_units: files,
+                all_samples: files,
+                shows_repeats: true,
+                stride: 1,
+            };
         }
         let wanted_bytes = self.source.bytes() * self.source.read_share;
         let step_bytes = self.accesses.bytes() / self.steps;
@@ -82,6 +100,7 @@ impl Finder<'_> {
             all_units: files,
             all_samples,
             shows_repeats: true,
+            stride: 1,
         }
     }
 }
