@@ -65,7 +65,7 @@ pub fn footer_size(accesses: &Accesses) -> Option<u64> {
         bytes_read[visit] = bytes_read[visit].saturating_add(read.bytes);
     }
     let size = weighted_quantile(footers.iter().map(|bytes| (*bytes as f64, 1.0)), 0.5)? as u64;
-    let agree = share_of(footers.iter(), |bytes| **bytes > 0);
+    let agree = share_of(footers.iter(), |bytes| *bytes > 0);
     (size <= 16 * MAX_SMALL_BYTES && agree >= MIN_AGREEMENT).then(|| size.next_multiple_of(4096))
 }
 

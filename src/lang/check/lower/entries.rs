@@ -27,7 +27,10 @@ pub fn check(fields: &mut Fields, verb_word: &str, verb: Verb, dataset: &Dataset
 /// Refuses what needs a transfer, in a phase that only opens and closes its files.
 fn check_opens_alone(fields: &mut Fields, verb_word: &str) {
     const REASON: &str = "to empty files, which are only opened and closed";
-    fields.forbid(&["batch", "preprocess", "sync_every", "open_sync", "deliver", "first_request", "footer_request"], REASON);
+    fields.forbid(
+        &["batch", "preprocess", "sync_every", "open_sync", "deliver", "first_request", "footer_request"],
+        REASON,
+    );
     if fields.word("open").is_some_and(Open::keeps_files) {
         fields.forbid(&["open"], REASON);
     }

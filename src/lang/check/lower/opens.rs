@@ -22,7 +22,8 @@ pub fn check(fields: &mut Fields, verb: Verb, is_coalesced: bool) {
         fields.forbid(&["persistent_workers"], &format!("beside `open = {open}`, which keeps no files"));
     }
     if verb == Verb::Read && open == Open::AtStart {
-        fields.forbid(&["first_request", "footer_request"], "beside `open = at_start`, where no request follows an open");
+        fields
+            .forbid(&["first_request", "footer_request"], "beside `open = at_start`, where no request follows an open");
     }
     if verb == Verb::Read && fields.word("io") == Some(Io::Mpiio) {
         fields.forbid(&["first_request", "footer_request"], "to `io = mpiio`, where the library opens the files");
