@@ -6,8 +6,8 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
-use memmap2::MmapOptions;
 use rustix::fs::OFlags;
+use rustix::mm;
 
 use super::Directory;
 pub use crate::base::os::Medium;
@@ -69,12 +69,20 @@ pub(super) fn residency_of_file(file: &File, range: Range<u64>) -> Residency {
     }
 }
 
+/// `offset` is a multiple of the page size. The mapping skips libc, so that no tracer takes it for a read.
 fn cached_share(file: &File, offset: u64, len: u64) -> io::Result<f64> {
-    let map = MmapOptions::new().offset(offset).len(len as usize).map_raw_read_only(file)?;
-    let mut pages = vec![0u8; map.len().div_ceil(rustix::param::page_size())];
-    // SAFETY: the range is one live mapping, and `pages` has a byte for each of its pages.
-    if unsafe { libc::mincore(map.as_ptr().cast_mut().cast(), map.len(), pages.as_mut_ptr().cast()) } != 0 {
-        return Err(io::Error::last_os_error());
+    let len = len as usize;
+    let mut pages = vec![0u8; len.div_ceil(rustix::param::page_size())];
+    // SAFETY: the kernel chooses the address, nothing reads the mapping, and `pages` has a byte for each of its pages.
+    unsafe {
+        let map = mm::mmap(std::ptr::null_mut(), len, mm::ProtFlags::READ, mm::MapFlags::SHARED, file, offset)?;
+        let outcome = if libc::mincore(map, len, pages.as_mut_ptr().cast()) == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error())
+        };
+        mm::munmap(map, len)?;
+        outcome?;
     }
     Ok(pages.iter().filter(|page| *page & 1 == 1).count() as f64 / pages.len() as f64)
 }

@@ -79,6 +79,12 @@ impl<'a> Activity<'a> {
         self.threads_of(process).iter().copied().filter(|&thread| self.of(thread).reads > 0).collect()
     }
 
+    /// A timeline with only the writes of the other threads of this thread's process.
+    pub fn other_writers(&self, thread: ThreadId) -> Timeline<'a> {
+        let others = self.threads_of(self.process_of(thread)).iter().copied().filter(|&other| other != thread);
+        Timeline { writes: self.gather(&Vec::from_iter(others), |other| &other.writes), ..Timeline::default() }
+    }
+
     pub fn reads_of(&self, threads: &[ThreadId]) -> u64 {
         threads.iter().map(|&thread| self.of(thread).reads).sum()
     }

@@ -2,7 +2,7 @@
 
 use super::activity::Activity;
 use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_SHORT_STEPS, MIN_STEPS, MIN_SURE_COMPUTE};
-use super::stats::{Span, covered, length, median, merged, regularity, scaled};
+use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of};
 use super::supply::Supply;
 use crate::base::units::Nanos;
 use crate::recording::ThreadId;
@@ -27,8 +27,19 @@ pub struct Computing {
 pub fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks: &[Nanos]) -> Option<Computing> {
     let timeline = activity.of(consumer);
     let signs = merged(waits.iter().cloned().chain(marks.iter().map(|&mark| mark..mark)).collect());
-    let all_gaps = rhythm::gaps(&signs, timeline);
-    let beat = rhythm::beat(&all_gaps)?;
+    let mut all_gaps = rhythm::gaps(&signs, timeline);
+    let savers = activity.other_writers(consumer);
+    let holds_checkpoint = |gap: &Gap| savers.checkpoint_time(&gap.span) > Nanos::ZERO;
+    let beat =
+        rhythm::beat(all_gaps.iter().filter(|gap| !holds_checkpoint(gap))).or_else(|| rhythm::beat(&all_gaps))?;
+    // A consumer that waits while other threads save a checkpoint has still made only one step.
+    let own_waits = merged(timeline.waits.iter().map(|wait| span_of(wait)).collect());
+    let shorten = |gap: &mut Gap| {
+        if gap.compute > beat && holds_checkpoint(gap) && covered(&own_waits, &gap.span) >= (gap.compute - beat) / 2 {
+            gap.compute = beat;
+        }
+    };
+    all_gaps.iter_mut().for_each(shorten);
     let has_marks = marks.len() * 2 > all_gaps.iter().filter(|gap| gap.compute >= beat / 2).count();
     let divisor = if has_marks { None } else { common_divisor(&all_gaps, beat) };
     let beat = divisor.unwrap_or(beat);
@@ -55,6 +66,7 @@ pub fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks:
             gaps.push(Gap::new(start..end, timeline));
         }
     }
+    gaps.iter_mut().for_each(shorten);
     gaps.retain(|gap| gap.compute >= shortest);
     let mut computing = Computing { gaps, beat, regularity, waits };
     if divisor.is_some() {

@@ -87,7 +87,8 @@ fn a_partial_trace_is_admitted_at_the_top_and_in_every_result() {
     assert!(codes(&executed(&sandbox, "")["warnings"]).contains(&"caveat"));
     assert!(codes(&sandbox.simulate("job.wl --set train.min_au=none")["warnings"]).contains(&"caveat"));
     for min_au in ["50%", "100%"] {
-        let search = sandbox.run(&format!("max job.wl --simulate latency.wl --up-to 2 --set train.min_au={min_au}"));
+        let search =
+            sandbox.run(&format!("max job.wl --simulate --storage latency.wl --up-to 2 --set train.min_au={min_au}"));
         assert!(search.stdout.contains("its recording is partial"), "{}{}", search.stdout, search.stderr);
     }
 }
