@@ -21,7 +21,7 @@ pub struct Activity<'a> {
 pub struct Timeline<'a> {
     /// The calls and page faults with which the thread loaded data, from the lookup to the close.
     pub accesses: Vec<&'a Event>,
-    /// How many of the accesses got bytes of a file or mapped it.
+    /// How many of the accesses are reads or page faults. If the job has neither, its mappings count.
     pub reads: u64,
     pub waits: Vec<&'a Event>,
     pub wakes: Vec<&'a Event>,
@@ -48,6 +48,14 @@ impl<'a> Activity<'a> {
         for event in &recording.events {
             let is_data = event.action.file().is_some_and(|file| is_data.get(file as usize) == Some(&true));
             timelines[event.thread as usize].push(event, is_data);
+        }
+        // Without page faults, a mapping is the only sign of a read. Beside other signs, it may read nothing.
+        let shows_bytes = timelines.iter().any(|timeline| timeline.reads > 0);
+        if !shows_bytes {
+            for timeline in &mut timelines {
+                let maps = timeline.accesses.iter().filter(|event| matches!(event.action, Action::Map { .. }));
+                timeline.reads = maps.count() as u64;
+            }
         }
         let main_thread = |threads: &Vec<ThreadId>| threads.iter().copied().find(|&id| recording.is_main_thread(id));
         let main_threads = threads_by_process.iter().map(main_thread).collect();
@@ -113,11 +121,17 @@ impl<'a> Timeline<'a> {
             Action::Step => self.marked_steps.push(event),
             Action::Write(_) | Action::Sync { .. } | Action::Rename { .. } => self.writes.push(event),
             Action::Open { mode, .. } if mode.creates => self.writes.push(event),
-            Action::Read(_) | Action::Fault { .. } | Action::Map { .. } if is_data => {
+            Action::Read(_) | Action::Fault { .. } if is_data => {
                 self.reads += 1;
                 self.accesses.push(event);
             }
-            Action::Open { .. } | Action::Close { .. } | Action::Lookup { .. } | Action::Advise { .. } if is_data => {
+            Action::Open { .. }
+            | Action::Close { .. }
+            | Action::Lookup { .. }
+            | Action::Map { .. }
+            | Action::Advise { .. }
+                if is_data =>
+            {
                 self.accesses.push(event);
             }
             _ => {}

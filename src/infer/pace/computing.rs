@@ -122,7 +122,7 @@ impl Computing {
     }
 
     /// Splits the long gaps into as many steps as there were batches, and adds the steps after the last sign. If the supply
-    /// is exact, a gap in which the consumer had no batch is no step.
+    /// is exact or the gap is unusually short, a gap in which the consumer had no batch is no step.
     pub fn fit_to(&mut self, supply: &Supply, is_exact: bool, end: Nanos) {
         let last_sign = self.gaps.last().map(|gap| gap.span.end).max(self.waits.last().map(|wait| wait.end));
         let tail = last_sign.unwrap_or(end).min(end)..end;
@@ -138,7 +138,8 @@ impl Computing {
             let soon_after = gap.span.end..gap.span.end.saturating_add(self.beat / 2);
             let runs_dry = is_exact && covered(&self.waits, &soon_after) >= self.beat / 4;
             let may_split = is_tail || runs_dry || room >= 2.5 || self.regularity >= MIN_REGULARITY;
-            let fewest = if is_tail || is_exact { 0.0 } else { 1.0 };
+            let is_odd = room < 0.75 && self.regularity >= MIN_REGULARITY;
+            let fewest = if is_tail || is_exact || is_odd { 0.0 } else { 1.0 };
             let count = if may_split { (room + 0.25).floor().max(1.0) } else { 1.0 };
             let count = count.min(stock).clamp(fewest, MAX_HIDDEN_STEPS) as u64;
             if count == 1 && !is_tail {
