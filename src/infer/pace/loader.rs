@@ -8,7 +8,7 @@ use super::rhythm::{self, MIN_REGULARITY, MIN_STEPS};
 use super::stats::median;
 use super::supply::Supply;
 use super::wakes::{self, HandOver};
-use super::{Evidence, Found, Loop, Step, Worker, consumer, known, workers};
+use super::{Evidence, Found, Loop, Step, Worker, consumer, known, unpaced, workers};
 use crate::base::units::Nanos;
 use crate::recording::ThreadId;
 
@@ -37,7 +37,8 @@ pub fn with_processes(activity: &Activity, family: &Family, hand_overs: &[HandOv
     let threads: Vec<ThreadId> = family.workers.iter().flat_map(|worker| worker.worker.threads.clone()).collect();
     let accesses = activity.gather(&threads, |thread| &thread.accesses);
     let reads = Supply::of_reads(&accesses, &computing.gaps);
-    if !computing.is_credible(workers_make_batches || reads.is_some()) {
+    let are_epochs = !workers_make_batches && unpaced::are_epochs(&accesses, &computing.gaps);
+    if !computing.is_credible(workers_make_batches || reads.is_some()) || are_epochs {
         return None;
     }
     computing.shorten_gaps_around(family.workers.iter().map(|worker| processes[worker.process as usize].start));
@@ -95,7 +96,7 @@ pub fn with_threads(
     let family = Family::new(activity.process_of(consumer));
     let mut computing = consumer::computing(activity, &family, hand_overs, &readers, consumer, start)?;
     let supply = Supply::of_reads(&accesses, &computing.gaps);
-    if !computing.is_credible(supply.is_some()) {
+    if !computing.is_credible(supply.is_some()) || unpaced::are_epochs(&accesses, &computing.gaps) {
         return None;
     }
     fit(&mut computing, supply.as_ref(), activity.of(consumer).life.end);
