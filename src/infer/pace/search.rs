@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use super::activity::Activity;
 use super::pipes::{self, Family};
-use super::{Found, loader, marked, own_reads, plain, rhythm, selection, turns, unpaced, wakes};
+use super::stats::{covered, merged, span_of, total};
+use super::{Found, Loop, loader, marked, own_reads, plain, rhythm, selection, turns, unpaced, wakes};
 use crate::base::units::Nanos;
 use crate::recording::{ProcessId, ThreadId, Times, Tool};
 
@@ -13,6 +14,8 @@ use crate::recording::{ProcessId, ThreadId, Times, Tool};
 /// worker that computes for less than this only decodes.
 const MIN_TASK_TIME: Nanos = Nanos(5_000_000);
 const MAX_SCHEDULER_UTILISATION: f64 = 0.15;
+/// A reader that waits for more of its steps than this may not be computing at all.
+const MAX_WAITING_SHARE: f64 = 0.9;
 /// Besides the main thread, this many threads are tried as the consumer.
 const MAX_CANDIDATES: usize = 4;
 
@@ -77,7 +80,7 @@ fn in_process(activity: &Activity, process: ProcessId) -> Vec<Found> {
         return alone.into_iter().collect();
     }
     let loops = consumer_or_pool(in_main, || pool(activity, activity.threads_of(process)));
-    if !loops.is_empty() {
+    if !loops.is_empty() && !loops.iter().all(|found| is_bystander(activity, found)) {
         return loops;
     }
 
@@ -85,7 +88,12 @@ fn in_process(activity: &Activity, process: ProcessId) -> Vec<Found> {
     let mut others = activity.threads_of(process).to_vec();
     others.retain(|&thread| Some(thread) != main && activity.of(thread).reads == 0);
     others.sort_by_key(|&thread| Reverse(activity.of(thread).wakes.len() + activity.of(thread).waits.len()));
-    let in_other = others.into_iter().take(MAX_CANDIDATES).filter_map(with_threads).find(|one| !may_be_scheduler(one));
+    let steps_so_far = loops.iter().map(|found| found.training.steps.len()).max().unwrap_or(0);
+    let is_better = |one: &Found| !may_be_scheduler(one) && one.training.steps.len() >= 2 * steps_so_far;
+    let in_other = others.into_iter().take(MAX_CANDIDATES).filter_map(with_threads).find(is_better);
+    if in_other.is_none() && !loops.is_empty() {
+        return loops;
+    }
     in_other.or_else(|| unpaced::with_threads(activity, &readers, main?)).into_iter().collect()
 }
 
@@ -109,6 +117,21 @@ fn consumer_or_pool(consumer: Option<Found>, pool: impl FnOnce() -> Vec<Found>) 
         }
     }
     vec![consumer]
+}
+
+/// Whether the steps may be another thread's rhythm: that of the checkpoints, as a thread that supervises them sees it, or
+/// that of a reader that waits for its turn.
+fn is_bystander(activity: &Activity, found: &Found) -> bool {
+    let Loop { consumer, steps, .. } = &found.training;
+    let timeline = activity.of(*consumer);
+    if timeline.reads > 0 {
+        let waits = merged(timeline.waits.iter().map(|wait| span_of(wait)).collect());
+        let waited = total(steps.iter().map(|step| covered(&waits, &(step.compute_start()..step.end()))));
+        return waited.ratio(total(steps.iter().map(|step| step.compute))) > MAX_WAITING_SHARE;
+    }
+    let savers = activity.other_writers(*consumer);
+    let saves = steps.windows(2).filter(|pair| savers.checkpoint_time(&(pair[0].start..pair[1].start)) > Nanos::ZERO);
+    saves.count() * 2 > steps.len()
 }
 
 fn may_be_scheduler(found: &Found) -> bool {

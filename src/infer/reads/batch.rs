@@ -62,7 +62,7 @@ impl Supply<'_> {
             // Each worker may drop its last batch, or make a short one.
             let odd_batches = passes * f64::from(self.job.pace.workers.value.max(1) * self.job.ranks);
             let per_step = passes * self.all_samples / steps;
-            let slack = if per_step.fract() == 0.0 { 0.0 } else { (odd_batches / steps).min(0.08) };
+            let slack = if per_step.fract() == 0.0 { 0.0 } else { (odd_batches / steps).min(0.1) };
             return inferred(roundest(per_step, slack), "the dataset's samples, divided by an epoch's steps");
         }
         match counted {

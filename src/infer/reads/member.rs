@@ -81,6 +81,9 @@ impl<'a> Member<'a> {
         let Order { sequence, sharing, .. } = self.order;
         let coverage = demands.extent.coverage;
         let mut stages = vec![self.source.name.clone()];
+        if self.order.interleaved_folders > 1 {
+            stages.push(format!("interleave({})", outline::count(self.order.interleaved_folders)));
+        }
         if sharing == Sharing::Repeated {
             stages.extend(["repeat(ranks)".into(), "shard(contiguous)".into()]);
         }

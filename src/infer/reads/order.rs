@@ -56,6 +56,8 @@ pub struct Order {
     pub sharing: Sharing,
     /// How often the job read each unit that it read, on average. It is `None` if the pieces do not tell.
     pub passes: Option<f64>,
+    /// The job takes a file from each of this many folders in turn. It is 1 if the job goes through one folder at a time.
+    pub interleaved_folders: u64,
 }
 
 impl Sharing {
@@ -68,10 +70,28 @@ impl Order {
     pub fn find(job: &Job, source: &Source, units: &Units) -> Self {
         let pieces = &units.pieces;
         if pieces.is_empty() {
-            return Self { sequence: Sequence::Shuffled, sharing: Sharing::Dealt, passes: None };
+            return Self {
+                sequence: Sequence::Shuffled,
+                sharing: Sharing::Dealt,
+                passes: None,
+                interleaved_folders: 1,
+            };
         }
-        let places = Places::best(job, source, pieces);
-        let mut order = Self { sequence: places.sequence(job, source, units), sharing: Sharing::Dealt, passes: None };
+        let mut places = Places::best(job, source, pieces);
+        let mut interleaved_folders = 1;
+        if units.unit.is_whole_file() && places.forward_share() < MIN_FORWARD_SHARE {
+            let (across, folders) = Places::across_folders(job, source, pieces);
+            if across.forward_share() >= MIN_FORWARD_SHARE && across.moves.len() >= MIN_MOVES {
+                places = across;
+                interleaved_folders = folders;
+            }
+        }
+        let mut order = Self {
+            sequence: places.sequence(job, source, units),
+            sharing: Sharing::Dealt,
+            passes: None,
+            interleaved_folders,
+        };
         if matches!(order.sequence, Sequence::InOrder { .. } | Sequence::Windowed { .. })
             && places.are_ranks_apart(job, pieces)
         {
@@ -93,7 +113,11 @@ impl Order {
         let mut seen = HashSet::new();
         let by_any_rank = share_of(early, |piece| !seen.insert(key(piece)));
         let mut passes = pieces.len() as f64 / distinct as f64;
-        if by_own_rank > MAX_EARLY_REPEATS && self.sequence == Sequence::Shuffled && distinct >= 8 {
+        let mut times_read: HashMap<_, u64> = HashMap::new();
+        pieces.iter().for_each(|piece| *times_read.entry(key(piece)).or_default() += 1);
+        // Draws take some units more often than others.
+        let is_even = passes >= 1.5 && share_of(times_read.values(), |times| *times as f64 == passes.round()) > 0.7;
+        if !is_even && by_own_rank > MAX_EARLY_REPEATS && self.sequence == Sequence::Shuffled && distinct >= 8 {
             self.sequence = Sequence::Drawn;
             return;
         }
@@ -144,18 +168,39 @@ impl Places {
         if certainty(&by_number) > certainty(&by_name) { by_number } else { by_name }
     }
 
+    /// The order of the files' own names, whichever folders they are in, and the number of those folders.
+    fn across_folders(job: &Job, source: &Source, pieces: &[Piece]) -> (Self, u64) {
+        let split = |file: &FileId| job.recording.file(*file).path.rsplit_once('/').unwrap_or_default();
+        let mut files = source.files.clone();
+        files.sort_by_key(|file| split(file).1);
+        let folders: HashSet<&str> = files.iter().map(|file| split(file).0).collect();
+        (Self::new(job, &files, pieces), folders.len() as u64)
+    }
+
     fn new(job: &Job, files: &[FileId], pieces: &[Piece]) -> Self {
         let mut places = Self { starts: HashMap::new(), bytes: 0.0, moves: Vec::new() };
         for file in files {
             places.starts.insert(*file, places.bytes);
             places.bytes += job.sizes[*file as usize].max(1) as f64;
         }
-        let mut latest: HashMap<ThreadId, (f64, FileId)> = HashMap::new();
+        let mut latest: HashMap<ThreadId, (f64, FileId, u32)> = HashMap::new();
+        let mut visits: HashMap<FileId, u32> = HashMap::new();
+        let are_whole_files = pieces.iter().all(|piece| piece.offset == 0);
+        // A move from one pass through whole files to the next pass says nothing of the order.
+        let mut between_passes = Vec::new();
         for piece in pieces {
             let Some(place) = places.of(piece) else { continue };
-            if let Some((earlier, file)) = latest.insert(job.reader(piece.thread), (place, piece.file)) {
-                places.moves.push((place - earlier, file != piece.file));
+            let pass = visits.entry(piece.file).or_default();
+            *pass += u32::from(are_whole_files);
+            if let Some((earlier, file, earlier_pass)) =
+                latest.insert(job.reader(piece.thread), (place, piece.file, *pass))
+            {
+                let moves = if earlier_pass == *pass { &mut places.moves } else { &mut between_passes };
+                moves.push((place - earlier, file != piece.file));
             }
+        }
+        if places.moves.len() < between_passes.len() {
+            places.moves.extend(between_passes);
         }
         places
     }

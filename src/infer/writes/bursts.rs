@@ -90,11 +90,12 @@ impl<'a> Timeline<'a> {
         let gaps = &gaps[..gaps.len() - usize::from(is_last_extra)];
         let (every, evidence, reason) = match median(gaps.iter().copied()) {
             Some(usual) if gaps.iter().all(|gap| gap.abs_diff(usual) <= 1) => (usual, Evidence::Measured, ""),
-            Some(_) => (gaps.iter().sum::<u64>() / gaps.len() as u64, Evidence::Inferred, "the mean of uneven gaps"),
+            Some(_) => (self.steps / (gaps.len() as u64 + 1), Evidence::Inferred, "the job's gaps are uneven"),
             None if 2 * first > self.steps => (first, Evidence::Assumed, "the recording shows it only once"),
             None => (self.steps, Evidence::Assumed, "the recording shows it only once"),
         };
         let every = every.max(1);
+        let first = if evidence == Evidence::Inferred { every } else { first };
         let epoch_steps = self.steps as f64 / self.epochs as f64;
         let epochs = |steps: u64| (steps as f64 / epoch_steps).round() as u64;
         let is_whole = epochs(every) >= 1 && (epochs(every) as f64 * epoch_steps - every as f64).abs() < 1.0;

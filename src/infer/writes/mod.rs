@@ -3,6 +3,8 @@
 mod bursts;
 mod families;
 mod store;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 use bursts::{Burst, Timeline, bursts_by_pauses, median};
@@ -110,7 +112,9 @@ impl<'a> Job<'a> {
         let by_size = bursts.iter().enumerate().map(|(index, burst)| (bytes(burst.writes), index));
         // The recording may end in the middle of the last burst, so the larger of two middle bursts counts.
         let usual = median(by_size.map(std::cmp::Reverse)).map_or(0, |middle| middle.0.1);
-        let is_checkpoint = bursts.len() > 1 || bursts[0].step > 0;
+        let is_amid_steps =
+            self.timeline.as_ref().is_some_and(|timeline| (1..timeline.steps).contains(&bursts[0].step));
+        let is_checkpoint = bursts.len() > 1 || is_amid_steps;
         let name = format!("{}{suffix}", if is_checkpoint { "checkpoint" } else { "output" });
         let ranks = writes.ranks.into();
         let mut store = Store::new(self.recording, family, bursts[usual].writes, &name, ranks, is_checkpoint);

@@ -1,5 +1,6 @@
 //! Finds what the job takes from its files at a time: whole files, samples, chunks or blocks of bytes.
 
+mod aligned;
 mod by_format;
 mod ranges;
 mod whole_files;
@@ -91,7 +92,8 @@ impl Units {
         if !source.is_chunked_folder && reads_whole_files(job, source, accesses, steps > 0.0) {
             return finder.whole_files();
         }
-        source.format.as_ref().and_then(|format| finder.by_format(format)).unwrap_or_else(|| finder.ranges())
+        let by_format = || finder.by_format(source.format.as_ref()?);
+        finder.aligned_blocks().or_else(by_format).unwrap_or_else(|| finder.ranges())
     }
 
     pub fn samples_read(&self) -> f64 {
