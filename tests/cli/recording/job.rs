@@ -97,7 +97,7 @@ fn a_recorder_for_each_rank_makes_one_recording() {
     sandbox.shell("RANK=0 WORLD_SIZE=2 $WLRUN record --out job -- sh job.sh 02468").exits(0);
     assert!(!sandbox.path("job/workload.wl").exists());
     let partial = sandbox.run("import job").exits(0);
-    assert!(partial.stdout.contains("only 1 of the 2 ranks"), "{}", partial.stdout);
+    assert!(partial.stdout.contains("1 of the 2 ranks recorded"), "{}", partial.stdout);
     sandbox.shell("RANK=1 WORLD_SIZE=2 $WLRUN record --out job -- sh job.sh 13579").exits(0);
     assert_eq!(sandbox.json("plan job/workload.wl")["ranks"], 2);
     assert_reads_all(&sandbox, "job/workload.wl");
