@@ -10,7 +10,7 @@ pub use glob::{Glob, common_folder};
 pub use grouping::MAX_KINDS;
 pub use names::{extension, is_held_out, is_ignored, masked};
 
-use crate::recording::{Action, File, FileId, Recording};
+use crate::recording::{Action, BlindSpot, File, FileId, Recording, Tool};
 
 /// A small model has no room for more datasets.
 const MAX_DATASETS: usize = 8;
@@ -85,10 +85,16 @@ pub fn classify(recording: &Recording, is_taken: &[bool]) -> Classified {
     Classified { roles, is_data, datasets, sizes }
 }
 
+/// Whether the recording cannot tell which parts of a mapped file the job touched.
+pub fn misses_faults(recording: &Recording) -> bool {
+    let is_blind = |spot: &BlindSpot| matches!(spot, BlindSpot::PageFaults { .. });
+    recording.tool != Tool::Wlrun || recording.coverage.blind_spots.iter().any(is_blind)
+}
+
 fn usages(recording: &Recording) -> Vec<Usage> {
     let unused = |file: &File| Usage { size: file.size.unwrap_or(0), ..Usage::default() };
     let mut usages: Vec<Usage> = recording.files.iter().map(unused).collect();
-    let mut has_faults = false;
+
     for event in &recording.events {
         if let Action::Rename { from, to } = event.action {
             usages[to as usize].is_written |= usages[from as usize].is_written;
@@ -110,7 +116,6 @@ fn usages(recording: &Recording) -> Vec<Usage> {
                 usage.size = usage.size.max(transfer.offset.saturating_add(transfer.bytes));
             }
             Action::Fault { offset, .. } => {
-                has_faults = true;
                 usage.size = usage.size.max(offset.saturating_add(1));
                 usage.bytes_read = usage.bytes_read.saturating_add(FAULT_AROUND_BYTES.min(usage.size));
             }
@@ -123,7 +128,7 @@ fn usages(recording: &Recording) -> Vec<Usage> {
             _ => {}
         }
     }
-    if !has_faults {
+    if misses_faults(recording) {
         usages.iter_mut().for_each(|usage| usage.bytes_read = usage.bytes_read.max(usage.bytes_mapped.min(usage.size)));
     }
     usages

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::base::units::Nanos;
-use crate::infer::files::FAULT_AROUND_BYTES;
+use crate::infer::files::{FAULT_AROUND_BYTES, misses_faults};
 use crate::recording::{Action, Advice, Event, FileId, ProcessId, Recording, ThreadId};
 
 /// A reader may take turns among this many places of a file, such as its arrays, and still read each in order.
@@ -76,6 +76,7 @@ pub struct Accesses {
     pub visits: Vec<Visit>,
     pub opens: Vec<Call>,
     pub closes: Vec<Call>,
+    /// Mappings are listed only if the recording misses their page faults.
     pub maps: Vec<Call>,
     pub direct_opens: usize,
     /// How often the job told the kernel to drop a file from the page cache.
@@ -150,7 +151,7 @@ impl Joiner<'_> {
                 self.accesses.closes.push(call(file));
                 self.handles.of_thread.remove(&(event.thread, file));
             }
-            Action::Map { file, .. } => self.accesses.maps.push(call(file)),
+            Action::Map { file, .. } if misses_faults(self.recording) => self.accesses.maps.push(call(file)),
             Action::Advise { advice: Advice::DontNeed, .. } => self.accesses.evictions += 1,
             Action::Read(read) if read.bytes > 0 => {
                 let range = (read.offset, read.offset.saturating_add(read.bytes));

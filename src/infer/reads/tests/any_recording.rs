@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::script::{Here, Script, records};
 use crate::infer::reads::formats::Absent;
-use crate::recording::{Action, Transfer};
+use crate::recording::{Action, Tool, Transfer};
 
 fn number() -> impl Strategy<Value = u64> {
     prop_oneof![0..4u64, 0..300_000u64, (0..8u64).prop_map(|blocks| blocks << 16), any::<u64>()]
@@ -19,9 +19,11 @@ proptest! {
         size in number(),
         workers in 0..3u32,
         has_steps: bool,
+        tool in prop::sample::select(&[Tool::Wlrun, Tool::Strace][..]),
         samples in prop::option::of(1..5000u64),
     ) {
         let mut script = Script::new(workers);
+        script.builder.recording.tool = tool;
         let files = ["/d/a1.x", "/d/a2.x", "/d/b.x", "/d/val/c.x", "é/1", "/e"].map(|path| script.file(path, size));
         for (events, worker) in batches.into_iter().zip(script.start_workers().into_iter().cycle()) {
             script.step(worker, |script, thread| {

@@ -1,10 +1,11 @@
 //! Jobs with steps. Each expected phase is what a person would write for the job in the test.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::script::{Here, Script, records, shuffled, spell};
+use crate::infer::outline::Evidence;
 use crate::infer::reads::formats::{FormatFacts, NamedPart};
-use crate::recording::{Action, Ending, ThreadId};
+use crate::recording::{Action, Ending, ThreadId, Tool};
 
 const LOOP: &str = "order = strict; batch = 8; workers = 2; prefetch = 2 * workers; compute = 50 ms";
 const PILLOW: &str = "first_request = 4 KiB; request = 64 KiB";
@@ -124,6 +125,60 @@ fn corpora_that_are_mapped_at_the_start_and_weighted_are_a_mix() {
     let members = format!("{}; {}", member("data", 30), member("data_2", 70));
     let train = format!("mix = [from_data, from_data_2]; {LOOP}; io = mmap; open = at_start; steps = 100; {members}");
     assert_eq!(script.phases(), format!("train {{ {train} }}"));
+}
+
+#[test]
+fn a_worker_with_a_cache_of_open_files_keeps_that_many() {
+    let mut script = Script::new(2);
+    let mut caches: HashMap<ThreadId, Vec<u32>> = HashMap::new();
+    script.epoch(&shuffled(1600, 0), 8, |script, thread, record| {
+        let file = script.file(&format!("/d/part{}.rec", record / 100), 100 * 20_000);
+        let cache = caches.entry(thread).or_default();
+        if let Some(position) = cache.iter().position(|open| *open == file) {
+            cache.remove(position);
+        } else {
+            if cache.len() == 6 {
+                script.push(thread, Action::Close { file: cache.remove(0) });
+            }
+            script.open(thread, file);
+        }
+        cache.push(file);
+        script.read(thread, file, record % 100 * 20_000..(record % 100 + 1) * 20_000, 20_000);
+    });
+    let phases = script.phases();
+    assert!(phases.contains("blocks(20 kB)") && phases.contains("open = keep(6);"), "{phases}");
+}
+
+#[test]
+fn touches_of_pages_that_are_mapped_already_count_towards_the_batch() {
+    let mut script = Script::new(2);
+    let file = script.file("/d/tokens.bin", 1 << 30);
+    let mut folios = HashSet::new();
+    script.epoch(&shuffled(1 << 18, 0)[..2400], 40, |script, thread, page| {
+        if folios.insert((thread, page / 512)) {
+            script.push(thread, Action::Fault { file, offset: page * 4096 + 1000 });
+        }
+    });
+    assert!(folios.len() < 1000);
+    let phases = script.phases();
+    assert!(phases.contains("batch = 40;"), "{phases}");
+}
+
+#[test]
+fn without_page_faults_a_mapped_dataset_is_assumed_to_be_shuffled_once() {
+    let mut script = Script::new(2);
+    script.builder.recording.tool = Tool::Strace;
+    let main = script.process(0);
+    let file = script.file("/d/rows.arr", 32_000_000);
+    script.open(main, file);
+    script.push(main, Action::Map { file, offset: 0, length: 32_000_000, is_writable: false });
+    script.push(main, Action::Close { file });
+    script.epoch(&[0; 1600], 8, |_, _, _| {});
+    let reads = script.model(&Here(vec![32_000_000], Some(records(1600, 20_000))));
+    let read = "read = data | samples | shuffle | shard | group(batch)";
+    assert_eq!(spell(&reads.phases[0]), format!("train {{ {read}; {LOOP}; io = mmap; open = at_start }}"));
+    assert_eq!(reads.phases[0].fields[0].evidence, Evidence::Assumed);
+    assert!(reads.doubts[0].contains("no page faults"));
 }
 
 /// Each of two workers streams two files of 1,000 records. `ahead` gives the records that it has read beyond its batches.

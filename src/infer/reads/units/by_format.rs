@@ -147,7 +147,7 @@ impl Finder<'_> {
         self.accesses.runs.iter().filter(|run| run.len() as f64 >= 0.5 * measures.typical_run).map(piece).collect()
     }
 
-    fn goes_forward(&self, pieces: &[Piece]) -> bool {
+    pub(super) fn goes_forward(&self, pieces: &[Piece]) -> bool {
         order::forward_share(self.job, self.source, pieces) >= order::MIN_FORWARD_SHARE
     }
 }

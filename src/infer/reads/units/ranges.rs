@@ -1,5 +1,7 @@
 //! Units for a job that reads parts of files in a way that no known format explains: ranges of one size.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Arrival, Finder, MIN_PIECES_PER_STEP, PAGE_BYTES, Piece, Unit, Units, arrival, piece};
 use crate::infer::files::FAULT_AROUND_BYTES;
 use crate::infer::reads::accesses::{Run, Visit};
@@ -27,6 +29,8 @@ impl Finder<'_> {
         } else if share_of(&pieces, |piece| piece.bytes as f64 == usual) >= 0.6 {
             let count = |piece: &Piece| (piece.bytes as f64 / usual).round().max(1.0);
             (usual, pieces.iter().map(|piece| arrival(piece, count(piece))).collect())
+        } else if let Some(bytes) = self.block_of_turns(&pieces) {
+            (bytes, self.arrivals_by_bytes(bytes))
         } else {
             (accesses.bytes() / pieces.len().max(1) as f64, one_each())
         };
@@ -38,7 +42,9 @@ impl Finder<'_> {
         let job_reads_short_blocks = accesses.bytes() < (1.0 - MAX_SHORTFALL) * read_bytes;
         // wlrun reads a file of one record to its end, so the first of two blocks stands for such a record.
         let has_one_record = share_of(&self.source.lengths, |len| len.div_ceil(bytes) == 2) > 0.9;
-        let (unit, all_units, stride) = match has_short_blocks && !job_reads_short_blocks && records > 0.0 {
+        let places = pieces.iter().map(|piece| (piece.file, piece.offset)).collect::<HashSet<_>>().len() as f64;
+        let are_records_enough = records > 0.0 && places <= 1.05 * records;
+        let (unit, all_units, stride) = match has_short_blocks && !job_reads_short_blocks && are_records_enough {
             true if has_one_record => (Unit::Block(bytes), blocks, 2),
             true => (Unit::Record(bytes), records, 1),
             false => (Unit::Block(bytes), blocks, 1),
@@ -54,6 +60,21 @@ impl Finder<'_> {
         }
     }
 
+    /// Whether a thread is nearly always done with a file before it reads another.
+    fn are_visits_uninterrupted(&self) -> bool {
+        let mut latest = HashMap::new();
+        let changes = self.accesses.runs.iter().filter(|run| latest.insert(run.thread, run.visit) != Some(run.visit));
+        changes.count() as f64 <= 1.05 * self.accesses.visits.len() as f64
+    }
+
+    /// The size of the requests, if workers take turns to read equal blocks in order. Their runs then have any number of blocks.
+    fn block_of_turns(&self, pieces: &[Piece]) -> Option<f64> {
+        let size = self.accesses.requests.first()?.size;
+        let has_one_size = size > 0 && share_of(&self.accesses.requests, |request| request.size == size) > 0.99;
+        let are_aligned = has_one_size && share_of(pieces, |piece| piece.offset.is_multiple_of(size)) > 0.99;
+        (are_aligned && self.goes_forward(pieces)).then_some(size as f64)
+    }
+
     /// Each run is a piece, or else each visit if the job opens a file for every few runs.
     fn ranges_read(&self) -> Vec<Piece> {
         let accesses = self.accesses;
@@ -64,7 +85,8 @@ impl Finder<'_> {
         let opens_for_each_sample = accesses.opens.len() >= visits
             && visits >= self.source.files.len().max(MIN_VISITS)
             && visits as f64 >= 2.0 * self.steps
-            && (visits + 1..=MAX_RUNS_PER_SAMPLE * visits).contains(&runs.len());
+            && (visits * 3 / 2..=MAX_RUNS_PER_SAMPLE * visits).contains(&runs.len())
+            && self.are_visits_uninterrupted();
         if !opens_for_each_sample && !runs.is_empty() {
             return runs;
         }
