@@ -43,7 +43,7 @@ impl Formats for RecordedData {
         let stored: Sizes = indexed.iter().map(|(_, layout)| layout.totals().1).collect();
         let lengths: Vec<u64> = files.lengths.iter().map(|len| len.unwrap_or(stored.mean() as u64)).collect();
         let format = files.indexed.as_ref().and_then(|(format, layouts)| facts(*format, layouts, &lengths));
-        lengths.iter().any(|len| *len > 0).then_some(Survey { lengths, format })
+        lengths.iter().any(|len| *len > 0).then_some(Survey { names: files.names, lengths, format })
     }
 }
 

@@ -18,6 +18,7 @@ const MAX_INDEXED_FILES: usize = 64;
 const MAX_WALKED_BYTES: u64 = 1 << 30;
 
 pub struct SurveyedFiles {
+    pub names: Vec<String>,
     /// The length of each file. It is `None` for a folder that is one array.
     pub lengths: Vec<Option<u64>>,
     /// The format, and the layouts of some files with the files' positions. The example's layout comes first. This is
@@ -34,13 +35,17 @@ pub fn survey(
     cancel: &Cancel,
 ) -> Result<SurveyedFiles, Diagnostic> {
     let find = |format| discover(root, &Pattern::new(glob)?.for_format(format), &Tally::default(), cancel);
-    let lengths = |files: &[Found]| files.iter().map(|file| file.len).collect();
+    let listed = |files: &[Found]| SurveyedFiles {
+        names: files.iter().map(|file| file.name.to_string()).collect(),
+        lengths: files.iter().map(|file| file.len).collect(),
+        indexed: None,
+    };
     // A table that wlrun refuses can still be read as mere bytes.
     let Ok(found) = find(None) else {
-        return Ok(SurveyedFiles { lengths: lengths(&find(Some(Format::PLAIN))?.files), indexed: None });
+        return Ok(listed(&find(Some(Format::PLAIN))?.files));
     };
     let directory = Directory::open_existing(root)?;
-    let unknown = SurveyedFiles { lengths: lengths(&found.files), indexed: None };
+    let unknown = listed(&found.files);
     let Ok([kind]) = <[_; 1]>::try_from(classify(&directory, found.files).unwrap_or_default()) else {
         return Ok(unknown);
     };
@@ -59,7 +64,7 @@ pub fn survey(
     };
     let layouts: Option<Vec<_>> = (0..count).into_par_iter().map(layout).collect();
     cancel.check()?;
-    Ok(SurveyedFiles { lengths: lengths(files), indexed: layouts.map(|layouts| (kind.format, layouts)) })
+    Ok(SurveyedFiles { indexed: layouts.map(|layouts| (kind.format, layouts)), ..listed(files) })
 }
 
 /// Whether a local folder is an array, or a group of arrays, that counts as one file.

@@ -8,7 +8,7 @@ mod tests;
 
 pub use glob::{Glob, common_folder};
 pub use grouping::MAX_KINDS;
-pub use names::{extension, is_held_out, is_ignored, masked};
+pub use names::{base, extension, is_held_out, is_ignored, masked};
 
 use crate::recording::{Action, BlindSpot, File, FileId, Recording, Tool};
 

@@ -32,6 +32,8 @@ impl Formats for Absent {
 /// The files that a glob matches.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
+    /// The path of each file, from the glob's folder on.
+    pub names: Vec<String>,
     /// The length of each file.
     pub lengths: Vec<u64>,
     /// This is `None` if the files are mere bytes to wlrun, or if wlrun cannot read their indexes.

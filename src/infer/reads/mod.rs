@@ -6,6 +6,7 @@ mod doubts;
 mod extent;
 pub mod formats;
 mod job;
+mod matching;
 mod member;
 mod numbers;
 mod opens;

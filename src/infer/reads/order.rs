@@ -97,16 +97,18 @@ impl Order {
             self.sequence = Sequence::Drawn;
             return;
         }
-        let mut ranks: HashMap<_, HashSet<u32>> = HashMap::new();
+        // For each unit, how many ranks have read it.
+        let mut ranks: HashMap<_, u32> = HashMap::new();
         if job.ranks > 1 {
-            pieces.iter().for_each(|piece| _ = ranks.entry(key(piece)).or_default().insert(job.rank(piece.thread)));
+            let pairs: HashSet<_> = pieces.iter().map(|piece| (key(piece), job.rank(piece.thread))).collect();
+            pairs.into_iter().for_each(|(key, _)| *ranks.entry(key).or_default() += 1);
         }
-        let read_by_all = share_of(ranks.values(), |ranks| ranks.len() == job.ranks as usize);
-        let read_by_one = share_of(ranks.values(), |ranks| ranks.len() == 1);
+        let read_by_all = share_of(ranks.values(), |ranks| *ranks == job.ranks);
+        let read_by_one = share_of(ranks.values(), |ranks| *ranks == 1);
         if by_any_rank - by_own_rank > 0.15 || (read_by_all > 0.9 && passes < 1.1 * f64::from(job.ranks)) {
             let is_same_order = self.sequence != Sequence::Shuffled || by_any_rank > 0.9 - 1.0 / f64::from(job.ranks);
             self.sharing = if is_same_order { Sharing::Same } else { Sharing::Repeated };
-            passes = pieces.len() as f64 / ranks.values().map(HashSet::len).sum::<usize>().max(1) as f64;
+            passes = pieces.len() as f64 / ranks.values().map(|ranks| f64::from(*ranks)).sum::<f64>().max(1.0);
         } else if passes >= 1.5 && read_by_one > 0.95 && self.sequence == Sequence::Shuffled && unit.is_whole_file() {
             self.sharing = Sharing::Fixed;
         }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::accesses::Accesses;
 use super::formats::{FormatFacts, Formats, NamedPart};
 use super::job::Job;
+use super::matching;
 use super::numbers::is_near;
 use super::units::Unit;
 use crate::base::human;
@@ -45,13 +46,18 @@ impl Source {
         let paths: Vec<&str> = files.iter().map(|file| path(*file)).collect();
         let folders = enclosing_files(formats, &paths);
         let most_read = most_read_file(accesses).unwrap_or(files[0]);
-        let (glob, example) = match &folders[..] {
-            [] => (Glob::of(&paths, strangers, job.is_cut_short()), path(most_read)),
-            [folder] => (Glob::exactly(folder), folder.as_str()),
-            [first, ..] => (Glob::of(&Vec::from_iter(folders.iter().map(String::as_str)), &[], false), first.as_str()),
+        let example = folders.first().map_or(path(most_read), String::as_str);
+        let surveyed = |glob: Glob| {
+            let survey = formats.survey(&glob, example, &[]);
+            (glob, survey)
+        };
+        let (glob, survey) = match &folders[..] {
+            [] => matching::find(job, formats, &paths, strangers, example),
+            [folder] => surveyed(Glob::exactly(folder)),
+            _ => surveyed(Glob::of(&Vec::from_iter(folders.iter().map(String::as_str)), &[], false)),
         };
         let known_files = if folders.is_empty() { files.len() } else { folders.len() };
-        let survey = formats.survey(&glob, example, &[]).filter(|survey| survey.lengths.len() >= known_files);
+        let survey = survey.filter(|survey| survey.lengths.len() >= known_files);
         let mut source = Self {
             name: String::new(),
             is_here: survey.is_some(),

@@ -35,6 +35,21 @@ fn a_recording_that_ends_early_gives_steps_and_the_whole_dataset() {
 }
 
 #[test]
+fn a_recording_that_ends_early_reaches_for_the_folders_that_the_job_listed() {
+    let mut script = Script::new(2);
+    let main = script.process(0);
+    for folder in ["/d", "/d/cat", "/d/dog", "/d/val"] {
+        let directory = script.builder.file(folder);
+        script.push(main, Action::List { directory });
+    }
+    script.epoch(&Vec::from_iter(0..160), 8, pictures("cat"));
+    script.builder.recording.coverage.ending = Ending::Duration;
+    let reads = script.model(&Here(vec![150_000; 1000], None));
+    assert_eq!(reads.datasets[0].block.get("existing"), Some("\"{{cat,dog}}/*.jpg\""));
+    assert_eq!(spell(&reads.phases[0]), "index { list = data }");
+}
+
+#[test]
 fn numbers_in_order_are_no_shuffle() {
     let mut script = Script::new(2);
     script.epoch(&Vec::from_iter(0..160), 8, pictures("all"));

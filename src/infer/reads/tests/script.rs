@@ -26,7 +26,7 @@ impl Formats for Here {
     }
 
     fn survey(&self, _: &Glob, _: &str, _: &[String]) -> Option<Survey> {
-        Some(Survey { lengths: self.0.clone(), format: self.1.clone() })
+        Some(Survey { names: Vec::new(), lengths: self.0.clone(), format: self.1.clone() })
     }
 }
 
