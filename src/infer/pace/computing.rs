@@ -2,7 +2,7 @@
 
 use super::activity::Activity;
 use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_SHORT_STEPS, MIN_STEPS, MIN_SURE_COMPUTE};
-use super::stats::{Span, covered, length, median, merged, regularity, scaled};
+use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of};
 use super::supply::Supply;
 use crate::base::units::Nanos;
 use crate::recording::ThreadId;
@@ -27,8 +27,19 @@ pub struct Computing {
 pub fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks: &[Nanos]) -> Option<Computing> {
     let timeline = activity.of(consumer);
     let signs = merged(waits.iter().cloned().chain(marks.iter().map(|&mark| mark..mark)).collect());
-    let all_gaps = rhythm::gaps(&signs, timeline);
-    let beat = rhythm::beat(&all_gaps)?;
+    let mut all_gaps = rhythm::gaps(&signs, timeline);
+    let savers = activity.other_writers(consumer);
+    let holds_checkpoint = |gap: &Gap| savers.checkpoint_time(&gap.span) > Nanos::ZERO;
+    let beat =
+        rhythm::beat(all_gaps.iter().filter(|gap| !holds_checkpoint(gap))).or_else(|| rhythm::beat(&all_gaps))?;
+    // A consumer that waits while other threads save a checkpoint has still made only one step.
+    let own_waits = merged(timeline.waits.iter().map(|wait| span_of(wait)).collect());
+    let shorten = |gap: &mut Gap| {
+        if gap.compute > beat && holds_checkpoint(gap) && covered(&own_waits, &gap.span) >= (gap.compute - beat) / 2 {
+            gap.compute = beat;
+        }
+    };
+    all_gaps.iter_mut().for_each(shorten);
     let has_marks = marks.len() * 2 > all_gaps.iter().filter(|gap| gap.compute >= beat / 2).count();
     let divisor = if has_marks { None } else { common_divisor(&all_gaps, beat) };
     let beat = divisor.unwrap_or(beat);
@@ -55,6 +66,7 @@ pub fn between(activity: &Activity, consumer: ThreadId, waits: Vec<Span>, marks:
             gaps.push(Gap::new(start..end, timeline));
         }
     }
+    gaps.iter_mut().for_each(shorten);
     gaps.retain(|gap| gap.compute >= shortest);
     let mut computing = Computing { gaps, beat, regularity, waits };
     if divisor.is_some() {
@@ -110,7 +122,7 @@ impl Computing {
     }
 
     /// Splits the long gaps into as many steps as there were batches, and adds the steps after the last sign. If the supply
-    /// is exact, a gap in which the consumer had no batch is no step.
+    /// is exact or the gap is unusually short, a gap in which the consumer had no batch is no step.
     pub fn fit_to(&mut self, supply: &Supply, is_exact: bool, end: Nanos) {
         let last_sign = self.gaps.last().map(|gap| gap.span.end).max(self.waits.last().map(|wait| wait.end));
         let tail = last_sign.unwrap_or(end).min(end)..end;
@@ -126,7 +138,8 @@ impl Computing {
             let soon_after = gap.span.end..gap.span.end.saturating_add(self.beat / 2);
             let runs_dry = is_exact && covered(&self.waits, &soon_after) >= self.beat / 4;
             let may_split = is_tail || runs_dry || room >= 2.5 || self.regularity >= MIN_REGULARITY;
-            let fewest = if is_tail || is_exact { 0.0 } else { 1.0 };
+            let is_odd = room < 0.75 && self.regularity >= MIN_REGULARITY;
+            let fewest = if is_tail || is_exact || is_odd { 0.0 } else { 1.0 };
             let count = if may_split { (room + 0.25).floor().max(1.0) } else { 1.0 };
             let count = count.min(stock).clamp(fewest, MAX_HIDDEN_STEPS) as u64;
             if count == 1 && !is_tail {
