@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::glob::common_folder;
 use super::names::{extension, is_held_out, masked};
 use crate::recording::{Action, FileId, Recording, ThreadId};
 
@@ -55,14 +56,9 @@ impl Splitter<'_> {
     /// Adds the groups of `files`, whose paths are alike in their first `level` parts.
     fn split(&self, files: Vec<FileId>, level: usize, groups: &mut Vec<Vec<FileId>>) {
         let deepest = files.iter().map(|file| self.depth(*file)).max().unwrap_or(0).min(MAX_DEPTH);
-        for level in level..=deepest {
-            let mut parts: BTreeMap<String, Vec<FileId>> = BTreeMap::new();
-            for file in &files {
-                parts.entry(masked(self.path(*file).split('/').nth(level).unwrap_or(""))).or_default().push(*file);
-            }
-            if !(2..=MAX_KINDS).contains(&parts.len()) {
-                continue;
-            }
+        let shared = common_folder(files.iter().map(|file| self.path(*file))).matches('/').count();
+        for level in level.max(shared)..=deepest {
+            let Some(parts) = self.kinds(&files, level).filter(|parts| parts.len() > 1) else { continue };
             let (held_out, others): (Vec<_>, Vec<_>) = parts.iter().partition(|(name, _)| is_held_out(name));
             if !held_out.is_empty() && !others.is_empty() {
                 held_out.into_iter().for_each(|(_, part)| self.split(part.clone(), level + 1, groups));
@@ -76,6 +72,19 @@ impl Splitter<'_> {
             }
         }
         groups.push(files);
+    }
+
+    /// The files by the masked name at `level` of their paths, or `None` if there are too many such names.
+    fn kinds(&self, files: &[FileId], level: usize) -> Option<BTreeMap<String, Vec<FileId>>> {
+        let name = |file: &FileId| self.path(*file).split('/').nth(level).unwrap_or("");
+        let mut kinds: BTreeMap<String, Vec<FileId>> = BTreeMap::new();
+        for alike in files.chunk_by(|a, b| name(a) == name(b)) {
+            kinds.entry(masked(name(&alike[0]))).or_default().extend(alike);
+            if kinds.len() > MAX_KINDS {
+                return None;
+            }
+        }
+        Some(kinds)
     }
 
     fn are_unrelated(&self, parts: &[Vec<FileId>], level: usize) -> bool {

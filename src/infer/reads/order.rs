@@ -15,6 +15,8 @@ pub const MIN_FORWARD_SHARE: f64 = 0.85;
 const MEDIAN_DISTANCE: f64 = 0.2929;
 /// A window shows only among this many moves.
 const MIN_MOVES: usize = 64;
+/// This many pieces tell whether a job goes forward.
+const MAX_TRIED_PIECES: usize = 100_000;
 /// Within windows, only this share of the moves may leave the window, as a move to the next file does.
 const MAX_LONG_MOVES: f64 = 0.15;
 /// A shuffle repeats nothing until it has taken everything, but a reader may repeat a few units to fill its last batch.
@@ -118,7 +120,7 @@ impl Order {
 
 /// The share of each reader's moves from one piece to its next piece that go forward in the dataset.
 pub fn forward_share(job: &Job, source: &Source, pieces: &[Piece]) -> f64 {
-    Places::best(job, source, pieces).forward_share()
+    Places::best(job, source, &pieces[..pieces.len().min(MAX_TRIED_PIECES)]).forward_share()
 }
 
 /// Where the pieces lie if the files are laid end to end.
@@ -140,6 +142,9 @@ impl Places {
             files.retain(|file| masked(path(file)) == array);
         }
         let by_name = Self::new(job, &files, pieces);
+        if files.len() == 1 || by_name.forward_share() >= MIN_FORWARD_SHARE {
+            return by_name;
+        }
         files.sort_by_cached_key(|file| (masked(path(file)), numbers_in(path(file))));
         let by_number = Self::new(job, &files, pieces);
         let certainty = |places: &Self| (places.forward_share() - 0.5).abs();

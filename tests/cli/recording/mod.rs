@@ -1,5 +1,6 @@
 //! Recordings of jobs, and the workloads that are inferred from them.
 
+mod formats;
 mod import;
 mod job;
 mod outputs;
