@@ -22,25 +22,10 @@ const MIN_OPENS: u64 = 8;
 /// The kernel maps this much around a page fault.
 pub const FAULT_AROUND_BYTES: u64 = 64 << 10;
 
-/// What a file is to the job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// The file belongs to one of the datasets.
-    Data,
-    /// The job wrote the file and did not read it, or read it back as it would a checkpoint.
-    Output,
-    /// The job read the file, but it is too small a part of the I/O for a dataset. An index or a list of labels is such a file.
-    Minor,
-    /// The file is code or a part of the system, or the job neither read nor wrote it. Directories are ignored too.
-    Ignored,
-}
-
-/// The part that each file plays.
+/// The job's data. Code, outputs, and files that are a small part of the I/O, such as an index, are not data.
 #[derive(Clone, Debug, Default)]
 pub struct Classified {
-    /// The role of each file of the recording.
-    pub roles: Vec<Role>,
-    /// Whether each file of the recording has the role [`Role::Data`].
+    /// Whether each file of the recording belongs to a dataset.
     pub is_data: Vec<bool>,
     /// The files of each dataset, in the order of their paths. The dataset with the most bytes read comes first.
     pub datasets: Vec<Vec<FileId>>,
@@ -55,34 +40,24 @@ struct Usage {
     bytes_read: u64,
     bytes_mapped: u64,
     size: u64,
-    is_written: bool,
 }
 
 /// `is_taken` marks the files whose reads are modelled elsewhere, such as checkpoints. It may be empty.
 pub fn classify(recording: &Recording, is_taken: &[bool]) -> Classified {
     let usages = usages(recording);
-    let role = |(index, file): (usize, &File)| match usages[index] {
-        _ if file.is_directory || is_ignored(&file.path) => Role::Ignored,
-        _ if is_taken.get(index) == Some(&true) => Role::Output,
-        Usage { bytes_read: 0, bytes_mapped: 0, is_written: true, .. } => Role::Output,
-        Usage { bytes_read: 0, bytes_mapped: 0, .. } => Role::Ignored,
-        _ => Role::Minor,
+    let is_candidate = |file: &FileId| {
+        let Usage { bytes_read, bytes_mapped, .. } = usages[*file as usize];
+        let File { path, is_directory, .. } = recording.file(*file);
+        let is_read = bytes_read > 0 || bytes_mapped > 0;
+        is_read && !is_directory && !is_ignored(path) && is_taken.get(*file as usize) != Some(&true)
     };
-    let mut roles: Vec<Role> = recording.files.iter().enumerate().map(role).collect();
+    let candidates = (0..recording.files.len() as FileId).filter(is_candidate).collect();
     let sizes: Vec<u64> = usages.iter().map(|usage| usage.size).collect();
-    let read_files = (0..).zip(&roles).filter(|(_, role)| **role == Role::Minor).map(|(file, _)| file).collect();
-    let groups = grouping::groups(recording, &sizes, names::without_indexes(recording, read_files));
+    let groups = grouping::groups(recording, &sizes, names::without_indexes(recording, candidates));
     let datasets = significant(groups, &usages);
-    for (role, usage) in roles.iter_mut().zip(&usages) {
-        if *role == Role::Minor && usage.is_written {
-            *role = Role::Output;
-        }
-    }
-    for file in datasets.iter().flatten() {
-        roles[*file as usize] = Role::Data;
-    }
-    let is_data = roles.iter().map(|role| *role == Role::Data).collect();
-    Classified { roles, is_data, datasets, sizes }
+    let mut is_data = vec![false; recording.files.len()];
+    datasets.iter().flatten().for_each(|file| is_data[*file as usize] = true);
+    Classified { is_data, datasets, sizes }
 }
 
 /// Whether the recording cannot tell which parts of a mapped file the job touched.
@@ -97,7 +72,6 @@ fn usages(recording: &Recording) -> Vec<Usage> {
 
     for event in &recording.events {
         if let Action::Rename { from, to } = event.action {
-            usages[to as usize].is_written |= usages[from as usize].is_written;
             usages[to as usize].size = usages[from as usize].size.max(usages[to as usize].size);
         }
         let Some(file) = event.action.file() else { continue };
@@ -112,7 +86,6 @@ fn usages(recording: &Recording) -> Vec<Usage> {
                 }
             }
             Action::Write(transfer) => {
-                usage.is_written = true;
                 usage.size = usage.size.max(transfer.offset.saturating_add(transfer.bytes));
             }
             Action::Fault { offset, .. } => {

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use crate::infer::files::Glob;
 
 /// Looks at the job's data, if it is on this machine.
@@ -30,7 +28,7 @@ impl Formats for Absent {
 }
 
 /// The files that a glob matches.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Survey {
     /// The path of each file, from the glob's folder on.
     pub names: Vec<String>,
@@ -41,7 +39,7 @@ pub struct Survey {
 }
 
 /// How the files hold their samples. Totals are estimates if there are many files.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct FormatFacts {
     /// The format's name in the language.
     pub word: String,
@@ -58,7 +56,7 @@ pub struct FormatFacts {
 }
 
 /// An array or a column.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct NamedPart {
     pub name: String,
     pub bytes: u64,

@@ -204,7 +204,12 @@ impl<'a> Member<'a> {
         {
             block.set("first_request", outline::size(size), Measured, "");
         }
-        let size = requests::usual_size(accesses).map(|size| outline::size(size.min(MAX_REQUEST_BYTES)));
+        // One range of the model may stand for several of the job's, which each take a request.
+        let length = requests::usual_length(accesses);
+        let is_joined = matches!(self.units.unit, Unit::Block(bytes) | Unit::Record(bytes) if bytes as f64 >= 1.5 * length && length >= 1.0);
+        let size = requests::usual_size(accesses)
+            .or(is_joined.then_some(length as u64))
+            .map(|size| outline::size(size.min(MAX_REQUEST_BYTES)));
         block.set("request", size.unwrap_or("whole".into()), Measured, "");
         block
     }

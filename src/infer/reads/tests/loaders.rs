@@ -115,6 +115,20 @@ fn records_are_samples_if_the_format_agrees_and_otherwise_blocks() {
 }
 
 #[test]
+fn the_rows_of_a_crop_are_one_sample() {
+    let mut script = Script::new(2);
+    script.epoch(&shuffled(160, 0), 8, |script, thread, number| {
+        let file = script.file(&format!("/d/{number}.arr"), 100 * 20_000);
+        script.open(thread, file);
+        let rows = (0..5).map(|row| (number % 10 + 20 * row) * 20_000);
+        rows.for_each(|start| script.read(thread, file, start..start + 20_000, 20_000));
+    });
+    let reads = script.model(&Here(vec![2_000_000; 160], Some(records(16_000, 20_000))));
+    let read = "read = data | blocks(100 kB) | shuffle | shard | group(batch)";
+    assert_eq!(spell(&reads.phases[0]), format!("train {{ {read}; {LOOP}; request = 20 kB; steps = 20 }}"));
+}
+
+#[test]
 fn a_worker_that_opens_each_file_once_keeps_it() {
     let mut opened = HashSet::new();
     assert!(random_records(|thread, file| opened.insert((thread, file))).phases().contains("open = keep;"));

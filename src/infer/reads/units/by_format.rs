@@ -46,6 +46,13 @@ impl Finder<'_> {
         } else {
             self.records(&measures)?
         };
+        // A shuffle of the format's samples would open a file for each of them, and not for each crop or clip.
+        let samples_read: f64 = arrivals.iter().map(|arrival| arrival.samples).sum();
+        let visits =
+            self.accesses.visits.iter().filter(|visit| visit.bytes as f64 >= 0.5 * measures.typical_run).count();
+        if samples_read > 1.5 * visits as f64 && !self.source.is_chunked_folder && self.opens_for_each_sample() {
+            return None;
+        }
         let all_samples = format.samples as f64;
         let shows_repeats = !self.accesses.is_mapped() && measures.sample_read <= 1.5 * measures.sample_stored;
         Some(Units {

@@ -9,9 +9,8 @@ use crate::infer::reads::numbers::{quantile, share_of};
 
 /// A run that is this many times shorter than the mean is a look into an index.
 const MAX_SHORTNESS: f64 = 16.0;
-/// With this many visits, a job that opens a file for every few runs is taken to open it for each sample.
+/// With this many visits, a job that opens files all the time is taken to open it for each sample.
 const MIN_VISITS: usize = 32;
-const MAX_RUNS_PER_SAMPLE: usize = 3;
 /// If the short last blocks of the files would lower the mean by more than this, they are left out.
 const MAX_SHORTFALL: f64 = 0.02;
 
@@ -60,11 +59,16 @@ impl Finder<'_> {
         }
     }
 
-    /// Whether a thread is nearly always done with a file before it reads another.
-    fn are_visits_uninterrupted(&self) -> bool {
+    /// Whether the job opens a file, takes what it needs and goes on to another file, several times for each step.
+    pub(super) fn opens_for_each_sample(&self) -> bool {
+        let accesses = self.accesses;
+        let visits = accesses.visits.len();
         let mut latest = HashMap::new();
-        let changes = self.accesses.runs.iter().filter(|run| latest.insert(run.thread, run.visit) != Some(run.visit));
-        changes.count() as f64 <= 1.05 * self.accesses.visits.len() as f64
+        let changes = accesses.runs.iter().filter(|run| latest.insert(run.thread, run.visit) != Some(run.visit));
+        accesses.opens.len() >= visits
+            && visits >= self.source.files.len().max(MIN_VISITS)
+            && visits as f64 >= 2.0 * self.steps
+            && changes.count() as f64 <= 1.05 * visits as f64
     }
 
     /// The size of the requests, if workers take turns to read equal blocks in order. Their runs then have any number of blocks.
@@ -75,19 +79,18 @@ impl Finder<'_> {
         (are_aligned && self.goes_forward(pieces)).then_some(size as f64)
     }
 
-    /// Each run is a piece, or else each visit if the job opens a file for every few runs.
+    /// Each run is a piece, or else each visit if the job opens a file for each sample.
     fn ranges_read(&self) -> Vec<Piece> {
         let accesses = self.accesses;
         let min_bytes = accesses.bytes() / accesses.runs.len().max(1) as f64 / MAX_SHORTNESS;
         let is_record = |run: &&Run| !self.is_header(run) && run.len() as f64 >= min_bytes;
         let runs: Vec<Piece> = accesses.runs.iter().filter(is_record).map(piece).collect();
         let visits = accesses.visits.len();
-        let opens_for_each_sample = accesses.opens.len() >= visits
-            && visits >= self.source.files.len().max(MIN_VISITS)
-            && visits as f64 >= 2.0 * self.steps
-            && (visits * 3 / 2..=MAX_RUNS_PER_SAMPLE * visits).contains(&runs.len())
-            && self.are_visits_uninterrupted();
-        if !opens_for_each_sample && !runs.is_empty() {
+        // Looks at a header are visits too.
+        let min_visit_bytes = min_bytes.max(accesses.bytes() / visits.max(1) as f64 / MAX_SHORTNESS);
+        let is_real = |visit: &&Visit| visit.bytes as f64 >= min_visit_bytes;
+        let has_several_runs = 2 * runs.len() >= 3 * accesses.visits.iter().filter(is_real).count();
+        if !(runs.is_empty() || (has_several_runs && self.opens_for_each_sample())) {
             return runs;
         }
         // The run that was read last is the sample's own, whereas the first may be the same header each time.
@@ -98,6 +101,12 @@ impl Finder<'_> {
             bytes: visit.bytes,
             ..piece(&accesses.runs[run])
         };
-        accesses.visits.iter().zip(last_runs).map(whole_visit).filter(|piece| piece.bytes as f64 >= min_bytes).collect()
+        accesses
+            .visits
+            .iter()
+            .zip(last_runs)
+            .map(whole_visit)
+            .filter(|piece| piece.bytes as f64 >= min_visit_bytes)
+            .collect()
     }
 }
