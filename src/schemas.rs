@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::plan::Plan;
 use crate::result::{
-    BundledList, Comparison, Conversion, DataChanges, Inspection, Lint, Probed, RunResult, Search, Series, Sweep,
+    BundledList, Comparison, Conversion, DataChanges, Inspection, JobComparison, Lint, Probed, RunResult, Search,
+    Series, Sweep,
 };
 
 /// Documents of earlier releases lack these keys, so no schema may require them.
@@ -47,13 +48,14 @@ fn schema<T: JsonSchema>(name: &str) -> Value {
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
     type Make = fn(&str) -> Value;
-    let all: [(&str, Make); 14] = [
+    let all: [(&str, Make); 15] = [
         ("plan", schema::<Plan>),
         ("result", schema::<RunResult>),
         ("lint", schema::<Lint>),
         ("max", schema::<Search>),
         ("sweep", schema::<Sweep>),
         ("compare", schema::<Comparison>),
+        ("fit", schema::<JobComparison>),
         ("inspect", schema::<Inspection>),
         ("series", schema::<Series>),
         ("gen", schema::<DataChanges>),

@@ -17,6 +17,7 @@ mod options;
 mod planning;
 mod probe;
 pub mod process;
+mod profile;
 mod read_around;
 mod record;
 mod recorded_data;
@@ -37,8 +38,8 @@ pub use max::MaxOptions;
 pub use options::{DEFAULT_DATA, RunOptions, Simulation};
 pub use planning::DetailedPlan;
 pub use probe::probe;
-pub use record::{JobEvent, RecordOptions, Recorded, record};
-pub use results::{Report, compare};
+pub use record::{JobEvent, RecordOptions, Recorded, is_recording, record};
+pub use results::{Report, compare, compare_with_job};
 pub use series::{Event, Listener, Saved};
 pub use sweep::SweepOptions;
 

@@ -1,21 +1,62 @@
-//! `wlrun compare` and `wlrun report`, which work on saved results.
+//! `wlrun compare` and `wlrun report`, which work on saved results and recordings.
 
 use std::path::{Path, PathBuf};
 
+use super::profile;
+use super::record::{self, is_recording};
+use super::recorded_data::RecordedData;
 use super::saving::files::write_whole;
 use super::saving::folder::{MAX, REPORT, RESULT, SERIES, is_wlrun_page};
 use super::saving::sweep::{self, MANIFEST};
 use crate::analysis::compare as comparing;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::compiler::{Compiler, Error};
+use crate::infer;
 use crate::interop::results::{damaged, read_bounded};
 use crate::report::html;
-use crate::result::{Comparison, Finding, RunResult, Search};
+use crate::result::{Comparison, Finding, JobComparison, RunResult, Search};
+
+const COMPARISON: &str = "comparison.html";
 
 /// Shows how two runs or series differ. Each path is a `result.json` or a directory. `max_regression` is the share by
 /// which B may be worse. Notes about files that were left out are added to `notes`.
 pub fn compare(a: &Path, b: &Path, max_regression: Option<f64>, notes: &mut Vec<Finding>) -> Result<Comparison, Error> {
     Ok(comparing::compare([(a, &load(a, notes)?), (b, &load(b, notes)?)], max_regression)?)
+}
+
+/// Sets a recorded job beside a run of its model. One path is the folder of the recording, and the other a `result.json`
+/// or the folder of a run, in either order. Notes about files that were left out are added to `notes`.
+pub fn compare_with_job(a: &Path, b: &Path, notes: &mut Vec<Finding>) -> Result<JobComparison, Error> {
+    let refusal = |message: String, help: &str| Err(Diagnostic::new(Code::Usage, message).help(help).into());
+    let how = "run the recording's `workload.wl` with `wlrun exec`, and compare the recording with that result";
+    let [folder, result] = match [a, b].map(is_recording) {
+        [true, false] => [a, b],
+        [false, true] => [b, a],
+        [true, true] => return refusal("two recordings cannot be compared with each other".into(), how),
+        [false, false] => return refusal(format!("neither {} nor {} is a recording", a.display(), b.display()), how),
+    };
+    let run = match <[RunResult; 1]>::try_from(load(result, notes)?) {
+        Ok([run]) if run.is_complete() => run,
+        Ok(_) => return refusal(format!("the run in {} did not complete", result.display()), how),
+        Err(runs) => {
+            return refusal(format!("{} holds {} runs", result.display(), runs.len()), "give the folder of one");
+        }
+    };
+    let recording = record::open(folder)?;
+    let Some(model) = infer::model(&recording, &RecordedData::default()) else {
+        let message = format!("{} shows no data and no outputs to compare", folder.display());
+        return Err(Diagnostic::new(Code::MissingData, message).help("`wlrun report` shows what it lacks").into());
+    };
+    let job = profile::profile(&recording, Some(&model));
+    if !profile::is_related(&job, &model, &run) {
+        let message = format!(
+            "{} is no run of this job's model: its workload `{}` uses neither the job's files nor look-alikes",
+            result.display(),
+            run.workload
+        );
+        return refusal(message, how);
+    }
+    Ok(profile::compare(&job, &run, [folder, result]))
 }
 
 /// An HTML report that needs no other file.
@@ -29,7 +70,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// The report of a run, a series, a search or a sweep. Notes about what was left out are added to `notes`.
+    /// The report of a run, a series, a search, a sweep or a recording. Notes about what was left out are added to
+    /// `notes`.
     pub fn of(results: &Path, notes: &mut Vec<Finding>) -> Result<Self, Error> {
         let has_usual_name = [RESULT, MANIFEST, SERIES].iter().any(|name| results.ends_with(name));
         let usual_path = if results.is_dir() || has_usual_name {
@@ -42,7 +84,12 @@ impl Report {
 
     /// The report of a comparison.
     pub fn of_comparison(comparison: &Comparison) -> Self {
-        Self { html: html::comparison(comparison), usual_path: "comparison.html".into() }
+        Self { html: html::comparison(comparison), usual_path: COMPARISON.into() }
+    }
+
+    /// The report of a recorded job beside a run of its model.
+    pub fn of_job_comparison(comparison: &JobComparison) -> Self {
+        Self { html: html::job_comparison(comparison), usual_path: COMPARISON.into() }
     }
 
     /// Saves the page. It replaces an earlier report of wlrun's, but no other file.
@@ -57,6 +104,11 @@ impl Report {
 }
 
 fn page(path: &Path, notes: &mut Vec<Finding>) -> Result<String, Diagnostic> {
+    if is_recording(path) {
+        let recording = record::open(path)?;
+        let model = infer::model(&recording, &RecordedData::default());
+        return Ok(html::job(&path.display().to_string(), &profile::profile(&recording, model.as_ref())));
+    }
     if (path.is_dir() || path.ends_with(MANIFEST))
         && let Some(sweep) = sweep::load(folder_of(path))?
     {

@@ -10,7 +10,7 @@ use crate::base::diagnostic::{self, Code, Diagnostic};
 use crate::base::{human, json};
 use crate::compiler::Error;
 use crate::report;
-use crate::result::{BundledList, Comparison, DataChanges, Lint, RunResult, Search, Status, Sweep};
+use crate::result::{BundledList, Comparison, DataChanges, JobComparison, Lint, RunResult, Search, Status, Sweep};
 
 /// Writes each control character other than a line break or a tab as an escape, so that a terminal does not obey it.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
@@ -101,6 +101,13 @@ impl Comparison {
     /// The tables that `wlrun compare` prints.
     pub fn to_text(&self, colour: bool) -> String {
         report::comparison::text(self, colour)
+    }
+}
+
+impl JobComparison {
+    /// The table that `wlrun compare` prints for a recording and a result.
+    pub fn to_text(&self, colour: bool) -> String {
+        report::fit::text(self, colour)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod json;
 pub mod os;
 pub mod random;
 pub mod read_around;
+pub mod sequential;
 pub mod stamp;
 pub mod supervise;
 pub mod units;

@@ -65,7 +65,7 @@ fn lead(command: &Command, launch: &mut Launch, joined: Result<(), Error>) -> u8
         Command::Simulate(args) => ("exec", args.shared.format, &|launch| runs::simulate(args, launch)),
         Command::Max(args) => ("max", args.shared.format, &|launch| runs::max(args, launch)),
         Command::Sweep(args) => ("sweep", args.shared.format, &|launch| runs::sweep(args, launch)),
-        Command::Compare(args) => ("compare", args.format, &|_| results::compare(args)),
+        Command::Compare(args) => (results::schema_of(args), args.format, &|_| results::compare(args)),
         Command::Report(args) => ("report", None, &|_| results::report(args)),
         Command::Probe(args) => ("probe", args.format, &|launch| data::probe(args, launch)),
         Command::Lint(args) => ("lint", args.shared.format, &|_| sources::lint(args)),

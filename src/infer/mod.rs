@@ -9,4 +9,5 @@ pub mod text;
 pub mod usage;
 mod writes;
 
-pub use pipeline::{Model, model};
+pub use pipeline::{Model, Target, model};
+pub use writes::WrittenBurst;

@@ -2,10 +2,10 @@
 
 use super::files;
 use super::outline::{self, Block, Evidence};
-use super::pace::{self, Pace};
+use super::pace::{self, Pace, Step};
 use super::reads::formats::Formats;
 use super::reads::{self, Dataset, Reads};
-use super::writes::{self, Outputs, Writes};
+use super::writes::{self, Outputs, Writes, WrittenBurst};
 use crate::recording::{FileId, Recording, Times, Tool};
 
 /// A scan of existing data passes over folders whose names start with `_`.
@@ -21,6 +21,12 @@ pub struct Model {
     pub doubts: Vec<String>,
     /// Whether each file is sizeable output. Any other file that the job wrote is left out on purpose.
     pub is_output: Vec<bool>,
+    pub pace: Pace,
+    pub ranks: u32,
+    /// The epochs of the main phase, and its steps on all ranks. A job without data has neither.
+    pub epochs: u64,
+    pub main_steps: Vec<Step>,
+    pub bursts: Vec<WrittenBurst>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,7 +70,17 @@ pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
     let targets = reads.datasets.iter().map(of_data).chain(writes.stores.iter().map(of_output)).collect();
     let mut doubts = reads.doubts.clone();
     doubts.extend(limit_of_times(recording, &pace).map(String::from));
-    Some(Model { workload: workload(reads, writes), targets, doubts, is_output })
+    Some(Model {
+        ranks: writes.ranks,
+        epochs: reads.epochs,
+        main_steps: reads.main_steps.clone(),
+        bursts: writes.bursts.clone(),
+        workload: workload(reads, writes),
+        targets,
+        doubts,
+        is_output,
+        pace,
+    })
 }
 
 /// What another tool's times cannot tell about the job's pace.

@@ -16,6 +16,13 @@ pub struct Usage {
     pub mapped_bytes: f64,
 }
 
+impl Usage {
+    /// Whether calls show less of the bytes than mappings hide.
+    pub fn is_mapped(&self) -> bool {
+        self.mapped_bytes > self.bytes
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.bytes += other.bytes;

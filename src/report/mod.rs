@@ -4,6 +4,7 @@ mod bundled;
 pub mod comparison;
 mod data_changes;
 mod dataset;
+pub mod fit;
 pub mod html;
 mod jobs;
 mod lint;

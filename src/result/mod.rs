@@ -10,9 +10,11 @@ mod diagnosis;
 mod documents;
 mod finding;
 pub(crate) mod first_step;
+mod fit;
 mod inspection;
 mod jobs;
 mod phase;
+pub(crate) mod profile;
 mod run;
 mod search;
 mod sweep;
@@ -25,6 +27,7 @@ pub use documents::{
     SERIES_SCHEMA, Series,
 };
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
+pub use fit::{FIT_SCHEMA, JobComparison, JobFigure};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{

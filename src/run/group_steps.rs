@@ -98,6 +98,7 @@ pub fn result(
         cache: members.iter().filter_map(|member| member.cache.clone()).max_by_key(warmth),
         checksum: None,
         access_pattern: None,
+        sequential_share: None,
         turns: sums.turns,
         turns_per_second: sums.turns_per_second,
         device_bytes: sums.device_bytes,

@@ -34,5 +34,6 @@ pub mod traces;
 mod usage;
 pub mod warnings;
 
+pub use figures::latency_histogram;
 pub use session::Session;
 pub use start::execute;

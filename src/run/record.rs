@@ -17,7 +17,7 @@ use crate::engine::{Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
 use crate::lang::spec::{Decode, Deliver, Verb};
-use crate::plan::{Epoch, Pattern, Schedule};
+use crate::plan::{Epoch, Pattern, Schedule, sequential_share};
 use crate::result::{
     CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
 };
@@ -70,6 +70,7 @@ pub struct Record {
     store: Option<StoreCounts>,
     transforms: Vec<(String, Output)>,
     pattern: Option<Pattern>,
+    sequential_share: Option<f64>,
     /// The result of each host, and the range of its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: Nanos,
@@ -122,6 +123,7 @@ impl Record {
             store: None,
             transforms: Vec::new(),
             pattern: None,
+            sequential_share: None,
             hosts: hosts.into_iter().enumerate().map(host).collect(),
             elapsed: Nanos::ZERO,
             steps: 0,
@@ -162,7 +164,10 @@ impl Record {
 
     /// Counts the epoch `times` times, which only a simulation sets above 1.
     pub fn add_epoch(&mut self, epoch: &Epoch, measured: &Measured, times: u64) {
-        self.pattern.get_or_insert_with(|| Pattern::of(epoch));
+        if self.pattern.is_none() {
+            self.pattern = Some(Pattern::of(epoch));
+            self.sequential_share = sequential_share(epoch);
+        }
         let report = &measured.report;
         let usage = measured.usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
@@ -396,6 +401,7 @@ impl Record {
             unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),
             timeline: figures::timeline(distributions),
             access_pattern: self.pattern.clone(),
+            sequential_share: self.sequential_share,
             decode_seconds: total.decode_time.seconds(),
             diagnosis: None,
             sampled: None,

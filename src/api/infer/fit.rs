@@ -93,7 +93,7 @@ impl Fit {
     }
 
     fn add(&mut self, direction: usize, mut job: Usage, mut modelled: Usage) {
-        if job.mapped_bytes > job.bytes && modelled.bytes > 0.0 {
+        if job.is_mapped() && modelled.bytes > 0.0 {
             self.mapped_bytes += job.mapped_bytes;
             job = Usage { opens: job.opens, ..Usage::default() };
             modelled = Usage { opens: modelled.opens, ..Usage::default() };

@@ -1,7 +1,7 @@
 //! Turns a recording into the text of a workload, and checks that workload against the recording.
 
 mod fit;
-mod gaps;
+pub(super) mod gaps;
 mod import;
 mod page;
 mod twin;

@@ -68,7 +68,7 @@ pub struct SweepArgs {
 
 #[derive(Args)]
 pub struct CompareArgs {
-    /// The baseline: a result.json, or the folder of a run or a series
+    /// The baseline: a result.json, or the folder of a run, a series or a recording
     pub a: PathBuf,
     /// What to compare with it
     pub b: PathBuf,
@@ -82,9 +82,9 @@ pub struct CompareArgs {
 
 #[derive(Args)]
 pub struct ReportArgs {
-    /// A result.json, or the folder of a run, a series or a sweep
+    /// A result.json, or the folder of a run, a series, a sweep or a recording
     pub results: PathBuf,
-    /// Other results, to compare with the first
+    /// Other results or a recording, to compare with the first
     pub other: Option<PathBuf>,
     /// The page to write, or - for stdout [default: report.html beside the results, or comparison.html]
     #[arg(long, value_name = "FILE")]

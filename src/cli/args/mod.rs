@@ -41,10 +41,10 @@ pub enum Command {
     /// Run every combination of some values; run it again to resume
     #[command(after_help = "Example: wlrun sweep std/quickstart --vary train.workers=1,2,4 --vary ranks=1,2")]
     Sweep(SweepArgs),
-    /// Show how two runs or series differ, in their workloads and their figures
+    /// Show how two runs or series differ, or set a recorded job beside a run of its model
     #[command(after_help = "Example: wlrun compare before/ after/ --max-regression 5%")]
     Compare(CompareArgs),
-    /// Write one HTML page for a run, a series, a sweep or a comparison
+    /// Write one HTML page for a run, a series, a sweep, a recording or a comparison
     #[command(after_help = "Example: wlrun report wl-results/quickstart-20260101T120000Z")]
     Report(ReportArgs),
     /// Measure a location in under a minute, and print its storage block

@@ -22,7 +22,7 @@ mod units;
 
 use super::files::{Classified, common_folder};
 use super::outline::{self, Block, Evidence};
-use super::pace::Pace;
+use super::pace::{Pace, Step};
 use crate::base::human;
 use crate::recording::{FileId, Recording};
 use formats::Formats;
@@ -47,6 +47,8 @@ pub struct Reads {
     /// The steps of the main phase in all its epochs, for one rank, and its epochs.
     pub steps: u64,
     pub epochs: u64,
+    /// The steps that the main phase stands for, on all ranks.
+    pub main_steps: Vec<Step>,
     /// Sentences on what the model leaves out or only approximates. They hold no real names.
     pub doubts: Vec<String>,
 }
@@ -175,6 +177,7 @@ impl Reads {
         self.main_phase = Some(self.phases.len());
         self.steps = main.steps;
         self.epochs = main.epochs;
+        self.main_steps.clone_from(&activities[timeline.main].steps);
         self.phases.push(main.block);
         self.phases.extend(later);
     }

@@ -1,10 +1,12 @@
 //! Cuts a family's writes into bursts, and finds when in the training loop they come.
 
-use super::families::{Access, bytes, span};
+use std::ops::Range;
+
+use super::families::{Access, Family, bytes, span};
 use crate::base::units::Nanos;
 use crate::infer::outline::{Block, Evidence, count};
 use crate::infer::pace::{Loop, Pace};
-use crate::recording::{Recording, ThreadId};
+use crate::recording::{Action, Recording, ThreadId};
 
 /// In a job without steps, a longer pause between writes ends a burst.
 const MIN_PAUSE: Nanos = Nanos(100_000_000);
@@ -17,6 +19,17 @@ pub struct Burst<'a> {
     pub writes: &'a [Access<'a>],
     /// How many steps had begun to compute before the first write.
     pub step: u64,
+}
+
+/// What is kept of a burst for a report.
+#[derive(Clone, Debug)]
+pub struct WrittenBurst {
+    /// The name of the output's block.
+    pub target: String,
+    pub step: u64,
+    pub bytes: u64,
+    /// From the first write to the end of the last write or sync.
+    pub time: Range<Nanos>,
 }
 
 /// The steps of the job's loops.
@@ -112,6 +125,24 @@ impl<'a> Timeline<'a> {
         }
         gaps.len() + 1
     }
+}
+
+/// A sync belongs to the last burst that began before it.
+pub fn summarise(target: &str, family: &Family, bursts: &[Burst]) -> Vec<WrittenBurst> {
+    let summary = |burst: &Burst| WrittenBurst {
+        target: target.into(),
+        step: burst.step,
+        bytes: bytes(burst.writes),
+        time: span(burst.writes),
+    };
+    let mut summaries: Vec<WrittenBurst> = bursts.iter().map(summary).collect();
+    for sync in family.others.iter().filter(|event| matches!(event.action, Action::Sync { .. })) {
+        let begun = summaries.partition_point(|burst| burst.time.start <= sync.start);
+        if let Some(burst) = summaries[..begun].last_mut() {
+            burst.time.end = burst.time.end.max(sync.end());
+        }
+    }
+    summaries
 }
 
 /// The bursts of a job without steps, such as a simulation. Unless they are alike, all writes are one burst.

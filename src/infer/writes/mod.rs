@@ -5,6 +5,7 @@ mod families;
 mod store;
 mod traffic;
 
+pub use bursts::WrittenBurst;
 use bursts::{Burst, Timeline, bursts_by_pauses, median};
 pub use families::Outputs;
 use families::{Family, bytes, span};
@@ -33,6 +34,8 @@ pub struct Writes {
     pub before: Vec<(Nanos, Block)>,
     pub nested: Vec<Block>,
     pub after: Vec<(Nanos, Block)>,
+    /// The bursts of all outputs, in the order of time.
+    pub bursts: Vec<WrittenBurst>,
 }
 
 /// What all outputs share.
@@ -65,6 +68,7 @@ pub fn model(recording: &Recording, outputs: Outputs, pace: &Pace, reads: &Reads
         let suffix = if index == 0 { String::new() } else { format!("_{}", index + 1) };
         job.add(family, &suffix, &mut writes);
     }
+    writes.bursts.sort_by_key(|burst| burst.time.start);
     writes.before.sort_by_key(|(start, _)| *start);
     writes.after.sort_by_key(|(start, _)| *start);
     writes
@@ -112,6 +116,7 @@ impl<'a> Job<'a> {
         let usual = median(by_size.map(std::cmp::Reverse)).map_or(0, |middle| middle.0.1);
         let is_checkpoint = bursts.len() > 1 || bursts[0].step > 0;
         let name = format!("{}{suffix}", if is_checkpoint { "checkpoint" } else { "output" });
+        writes.bursts.extend(bursts::summarise(&name, family, &bursts));
         let ranks = writes.ranks.into();
         let mut store = Store::new(self.recording, family, bursts[usual].writes, &name, ranks, is_checkpoint);
         store.set_kept(bursts.len() as u64);

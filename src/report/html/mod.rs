@@ -1,6 +1,9 @@
 //! One self-contained page. Everything passes through the template, which escapes it.
 
 mod chart;
+mod fit;
+mod job;
+mod job_plots;
 mod plots;
 mod run;
 mod search;
@@ -9,6 +12,8 @@ mod tone;
 
 use askama::Template;
 
+pub use fit::job_comparison;
+pub use job::job;
 pub use run::run;
 pub use search::search;
 pub use several::{comparison, series, sweep};

@@ -2,7 +2,7 @@
 
 use super::chart::{Chart, FRAME, tick_step};
 use crate::base::human::{self, bandwidth, bytes, count, percent, seconds};
-use crate::result::{PhaseResult, RankResult};
+use crate::result::{LatencyBucket, PhaseResult, RankResult, SizeBucket};
 
 /// Beyond these limits, neighbouring ranks share a cell, and neighbouring epochs share a bar.
 const MAX_CELLS: usize = 1024;
@@ -70,9 +70,13 @@ pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
     chart.line("area", [[0.0, 0.0]].into_iter().chain(points.iter().copied()).chain([[end, 0.0]]));
     chart.line("", points);
     demand.into_iter().for_each(|demand| chart.goal(demand, format!("demand {}", bandwidth(demand))));
+    time_ticks(&mut chart, length);
+    Some(chart)
+}
+
+pub fn time_ticks(chart: &mut Chart, length: f64) {
     let unit = [3600.0, 60.0].into_iter().find(|unit| length >= 10.0 * unit).unwrap_or(0.0);
     chart.ticks(if unit > 0.0 { tick_step(length / unit, 5.0).ceil() * unit } else { 0.0 }, seconds);
-    Some(chart)
 }
 
 pub fn utilisation(phase: &PhaseResult) -> Option<Chart> {
@@ -133,21 +137,25 @@ fn histogram(
 }
 
 pub fn latency(phase: &PhaseResult) -> Option<Chart> {
-    let caption = phase
-        .latency
-        .as_ref()
-        .map(|latency| format!("median {}, p99 {}", seconds(latency.p50), seconds(latency.p99)))?;
-    let buckets = phase.latency_histogram.iter();
-    let buckets = buckets.map(|bucket| Bucket { up_to: bucket.up_to, requests: bucket.requests as f64 });
-    histogram("Latency", caption, &Vec::from_iter(buckets), (std::f64::consts::SQRT_2, 10.0), seconds)
+    let latency = phase.latency.as_ref()?;
+    latency_histogram("Latency", [latency.p50, latency.p99], &phase.latency_histogram)
+}
+
+pub fn latency_histogram(title: &str, [median, p99]: [f64; 2], buckets: &[LatencyBucket]) -> Option<Chart> {
+    let caption = format!("median {}, p99 {}", seconds(median), seconds(p99));
+    let buckets = buckets.iter().map(|bucket| Bucket { up_to: bucket.up_to, requests: bucket.requests as f64 });
+    histogram(title, caption, &Vec::from_iter(buckets), (std::f64::consts::SQRT_2, 10.0), seconds)
 }
 
 pub fn sizes(phase: &PhaseResult) -> Option<Chart> {
     let sizes = phase.request_sizes.as_ref()?;
-    let buckets = sizes.histogram.iter();
-    let buckets = buckets.map(|bucket| Bucket { up_to: bucket.up_to as f64, requests: bucket.requests as f64 });
-    let caption = format!("median {}", bytes(sizes.p50 as f64));
-    histogram("Request sizes", caption, &Vec::from_iter(buckets), (2.0, 4.0), |size| human::size(size.round() as u64))
+    size_histogram("Request sizes", sizes.p50 as f64, &sizes.histogram)
+}
+
+pub fn size_histogram(title: &str, median: f64, buckets: &[SizeBucket]) -> Option<Chart> {
+    let buckets = buckets.iter().map(|bucket| Bucket { up_to: bucket.up_to as f64, requests: bucket.requests as f64 });
+    let caption = format!("median {}", bytes(median));
+    histogram(title, caption, &Vec::from_iter(buckets), (2.0, 4.0), |size| human::size(size.round() as u64))
 }
 
 pub fn ranks(phase: &PhaseResult) -> Option<Chart> {

@@ -36,10 +36,15 @@ impl Job {
     }
 
     pub fn call(&mut self, call: &str) {
+        self.slow_call(call, CALL_MICROSECONDS);
+    }
+
+    /// The call must take less than a second.
+    pub fn slow_call(&mut self, call: &str, microseconds: u64) {
         let seconds = 1_700_000_000 + self.microseconds / 1_000_000;
         let fraction = self.microseconds % 1_000_000;
-        writeln!(self.trace, "{} {seconds}.{fraction:06} {call} <0.{CALL_MICROSECONDS:06}>", 100 + self.rank).unwrap();
-        self.microseconds += CALL_MICROSECONDS + 5;
+        writeln!(self.trace, "{} {seconds}.{fraction:06} {call} <0.{microseconds:06}>", 100 + self.rank).unwrap();
+        self.microseconds += microseconds + 5;
     }
 
     pub fn compute(&mut self, milliseconds: u64) {
