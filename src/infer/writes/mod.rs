@@ -7,6 +7,7 @@ mod store;
 mod tests;
 mod traffic;
 
+pub use bursts::WrittenBurst;
 use bursts::{Burst, Timeline, bursts_by_pauses, median};
 pub use families::Outputs;
 use families::{Family, bytes, span};
@@ -35,6 +36,8 @@ pub struct Writes {
     pub before: Vec<(Nanos, Block)>,
     pub nested: Vec<Block>,
     pub after: Vec<(Nanos, Block)>,
+    /// The bursts of all outputs, in the order of time.
+    pub bursts: Vec<WrittenBurst>,
 }
 
 /// What all outputs share.
@@ -67,6 +70,7 @@ pub fn model(recording: &Recording, outputs: Outputs, pace: &Pace, reads: &Reads
         let suffix = if index == 0 { String::new() } else { format!("_{}", index + 1) };
         job.add(family, &suffix, &mut writes);
     }
+    writes.bursts.sort_by_key(|burst| burst.time.start);
     writes.before.sort_by_key(|(start, _)| *start);
     writes.after.sort_by_key(|(start, _)| *start);
     writes
@@ -116,6 +120,7 @@ impl<'a> Job<'a> {
             self.timeline.as_ref().is_some_and(|timeline| (1..timeline.steps).contains(&bursts[0].step));
         let is_checkpoint = bursts.len() > 1 || is_amid_steps;
         let name = format!("{}{suffix}", if is_checkpoint { "checkpoint" } else { "output" });
+        writes.bursts.extend(bursts::summarise(&name, family, &bursts));
         let ranks = writes.ranks.into();
         let mut store = Store::new(self.recording, family, bursts[usual].writes, &name, ranks, is_checkpoint);
         store.set_kept(bursts.len() as u64);
