@@ -27,6 +27,9 @@ fn main() {
         "--target",
         &target,
     ]);
+    // Without the C library, the imports name no version, so the library also loads in a job that has an older glibc. Before
+    // glibc 2.34, the two other libraries hold `dlsym` and the threads' functions.
+    rustc.arg("-Clink-args=-nostdlib -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0");
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.arg("-o").arg(library).status().expect("rustc starts");
     assert!(status.success(), "the preloaded library does not compile");

@@ -15,6 +15,9 @@ use crate::recording::{
 /// Fewer bytes from the network are a launcher's or a logger's messages, and not data.
 const MIN_NETWORK_BYTES: u64 = 4 << 20;
 
+/// Python runs this static program to find libraries. It reads nothing but their list.
+const LIBRARY_LISTER: &[u8] = b"ldconfig";
+
 /// The events of all logs. Times are nanoseconds since the Unix epoch.
 pub struct Collected {
     pub builder: Builder,
@@ -179,7 +182,7 @@ impl<'a> Reader<'a> {
             }
         }
         for ((_, pid), (time, program)) in execs {
-            if self.processes.next(pid, time).is_none() {
+            if self.processes.next(pid, time).is_none() && program != LIBRARY_LISTER {
                 let program = String::from_utf8_lossy(program).into();
                 self.builder.recording.coverage.blind_spots.push(BlindSpot::NotLoaded { program });
             }

@@ -7,6 +7,8 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The environment variable that has the start of a log's path. The host's name and [`EXTENSION`] follow it, after dots.
 pub const VARIABLE: &core::ffi::CStr = c"WLRUN_RECORDING";
+/// The start of the library's file name.
+pub const LIBRARY_PREFIX: &str = "wlrun-record-";
 pub const EXTENSION: &str = "log";
 /// The control block and every chunk are a multiple of this size, which is a multiple of the page size.
 pub const BLOCK_BYTES: u64 = if cfg!(target_arch = "x86_64") { 8 << 10 } else { 64 << 10 };

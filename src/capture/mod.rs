@@ -10,6 +10,8 @@ mod job;
 mod layout;
 mod log;
 mod session;
+#[cfg(all(test, target_env = "gnu"))]
+mod tests;
 
 pub use collect::{Collected, collect};
 pub use job::{Job, Stop};

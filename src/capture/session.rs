@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
 
-use super::layout::{BLOCK_BYTES, Control, EXTENSION, FULL, STOPPED, VARIABLE};
+use super::layout::{BLOCK_BYTES, Control, EXTENSION, FULL, LIBRARY_PREFIX, STOPPED, VARIABLE};
 
 /// It is empty on a system for which `build.rs` does not compile the library.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
@@ -44,7 +44,7 @@ impl Session {
             [logs].into_iter().chain(temporary.iter().map(PathBuf::as_path)).find(|folder| can_preload_from(folder));
         let folder =
             folder.ok_or_else(|| io::Error::other("neither that folder nor the temporary one allows programs"))?;
-        let library = folder.join(format!("wlrun-record-{rank}-{}.so", std::process::id()));
+        let library = folder.join(format!("{LIBRARY_PREFIX}{rank}-{}.so", std::process::id()));
         create(&library)?.write_all(LIBRARY)?;
         Ok(Self { path_start, log, library, is_library_temporary: folder != logs })
     }

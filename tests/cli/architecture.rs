@@ -36,7 +36,10 @@ fn allowed_imports() -> Vec<(&'static str, Vec<&'static str>)> {
 #[test]
 fn a_module_imports_just_what_the_manual_allows() {
     let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for (path, text) in sources().iter().filter(|(path, _)| path.contains('/') && path != "lang/mod.rs") {
+    // The preloaded library is a crate of its own.
+    let is_in_module =
+        |path: &str| path.contains('/') && path != "lang/mod.rs" && !path.starts_with("capture/preload/");
+    for (path, text) in sources().iter().filter(|(path, _)| is_in_module(path)) {
         let module = module_of(path);
         let used = text.split("crate::").skip(1).map(module_of).filter(|used| *used != module && used != "base");
         imports.entry(module.clone()).or_default().extend(used);

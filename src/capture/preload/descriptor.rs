@@ -44,8 +44,14 @@ pub fn status(descriptor: c_int) -> Status {
         words.as_mut_ptr() as usize,
     ];
     // SAFETY: `words` has the 256 bytes of `struct statx`.
-    unsafe { system::call(system::STATX, arguments) };
-    let [mode, inode, size, device] = [words[3] >> 32, words[4], words[5], words[17]];
+    let [mode, inode, size, device] = if unsafe { system::call(system::STATX, arguments) }.is_some() {
+        [words[3] >> 32, words[4], words[5], words[17]]
+    } else {
+        // Kernels before 4.11 lack `statx`, and some containers forbid it.
+        // SAFETY: `struct stat` is smaller than `words`.
+        unsafe { system::call(system::FSTAT, [descriptor as usize, words.as_mut_ptr() as usize]) };
+        [words[if cfg!(target_arch = "x86_64") { 3 } else { 2 }], words[1], words[6], words[0]]
+    };
     let kind = match mode & 0o170_000 {
         0o100_000 => Kind::File,
         0o040_000 => Kind::Directory,

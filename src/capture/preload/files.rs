@@ -9,6 +9,7 @@ use crate::text::Text;
 use crate::{log, names};
 
 pub const WRITE_CREATE: c_int = 0o1 | 0o100;
+const READ_WRITE_CREATE: c_int = 0o2 | 0o100;
 const O_PATH: c_int = 0o10_000_000;
 
 /// Logs an open that has just returned `file`.
@@ -49,6 +50,10 @@ wrap!("openat" "openat64" "__openat_2" "__openat64_2" fn(directory: c_int, name:
 );
 
 wrap!("creat" "creat64" fn(name: *const c_char, mode: u32) -> c_int, |call| open(AT_FDCWD, name, WRITE_CREATE, call));
+
+wrap!("mkstemp" "mkstemp64" "mkostemp" "mkostemp64" fn(name: *const c_char, flags: c_int) -> c_int, |call| {
+    open(AT_FDCWD, name, READ_WRITE_CREATE, call)
+});
 
 /// Runs a call that returns 0 if it succeeds, and logs it if `file` is on storage.
 pub fn on_file(kind: u16, file: c_int, number: u32, call: impl FnOnce() -> c_int) -> c_int {

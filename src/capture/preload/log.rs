@@ -26,7 +26,6 @@ static PROCESS_START: AtomicU64 = AtomicU64::new(0);
 static mut PATH: Text = Text::new();
 static mut ZEROS: [u8; MAX_CHUNK_BYTES as usize] = [0; MAX_CHUNK_BYTES as usize];
 
-#[link(name = "pthread")]
 unsafe extern "C" {
     safe fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(*mut Chunk)) -> c_int;
     safe fn pthread_getspecific(key: c_uint) -> *mut Chunk;

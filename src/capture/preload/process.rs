@@ -3,9 +3,9 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::layout::{Record, VARIABLE, kind};
+use crate::layout::{LIBRARY_PREFIX, Record, VARIABLE, kind};
 use crate::text::Text;
-use crate::{log, system};
+use crate::{log, stdio, system};
 
 /// torchrun's variable comes first, since the other launchers may start torchrun.
 const RANK_VARIABLES: [&CStr; 5] = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"PMIX_RANK", c"SLURM_PROCID"];
@@ -13,8 +13,12 @@ const RANK_VARIABLES: [&CStr; 5] = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK
 /// The rank plus 1, or 0 without a launcher.
 static RANK: AtomicU32 = AtomicU32::new(0);
 
+type Environment = *const *const c_char;
+
 unsafe extern "C" {
-    safe fn pthread_atfork(prepare: usize, parent: usize, child: extern "C" fn()) -> c_int;
+    /// It is what `pthread_atfork` calls, which is not in glibc's shared library.
+    safe fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), library: usize) -> c_int;
+    static mut environ: Environment;
 }
 
 #[used]
@@ -27,7 +31,8 @@ extern "C" fn on_load() {
     }
     let number = |name| core::str::from_utf8(system::variable(name)?).ok()?.parse::<u32>().ok()?.checked_add(1);
     RANK.store(RANK_VARIABLES.into_iter().find_map(number).unwrap_or(0), Relaxed);
-    pthread_atfork(0, 0, on_start);
+    __register_atfork(0, 0, on_start, 0);
+    stdio::watch();
     on_start();
 }
 
@@ -41,27 +46,74 @@ extern "C" fn on_start() {
     }
 }
 
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+}
+
 /// If no process starts after this record, the program did not load the library.
 fn log_exec(pid: u64, start: u64, program: *const c_char, has_failed: bool) {
+    if !log::is_on() {
+        return;
+    }
     // SAFETY: the C library's contract makes a program's name a C string.
     let Some(program) = (unsafe { program.as_ref().map(|program| CStr::from_ptr(program)) }) else { return };
-    let name = program.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let name = file_name(program.to_bytes());
     let fields = Record { key: pid, number: has_failed.into(), ..Record::default() };
     log::event(kind::EXEC, start, fields, name.get(..255).unwrap_or(name));
 }
 
-// A child of `vfork` writes to the chunk of its parent's thread, which is suspended until the `exec`.
-wrap!("execve" "execv" "execvp" "execvpe" fn(program: *const c_char, arguments: usize, environment: usize) -> c_int, |call| {
+/// Blanks this library's entry in `LD_PRELOAD` if the recorder has removed the file. The loader would print an error.
+#[inline(never)]
+fn drop_if_removed(environment: Environment) {
+    if environment.is_null() {
+        return;
+    }
+    // SAFETY: an environment is a list of C strings that ends with null.
+    let variables =
+        (0..).map_while(|index| unsafe { (*environment.add(index)).as_ref().map(|text| CStr::from_ptr(text)) });
+    let lists = variables.filter_map(|variable| variable.to_bytes().strip_prefix(b"LD_PRELOAD="));
+    for entry in lists.flat_map(|list| list.split(|byte| b": ".contains(byte))) {
+        if !file_name(entry).starts_with(LIBRARY_PREFIX.as_bytes()) {
+            continue;
+        }
+        let mut path = Text::new();
+        path.push(entry);
+        path.push(b"\0");
+        let arguments = [system::AT_FDCWD as usize, path.get().as_ptr() as usize, 0];
+        // SAFETY: the kernel reads at most as much as a text holds. The entry was made at run time, so it is writable.
+        unsafe {
+            if system::call(system::FACCESSAT, arguments).is_none() {
+                (0..entry.len()).for_each(|index| entry.as_ptr().cast_mut().add(index).write_volatile(b':'));
+            }
+        }
+    }
+}
+
+fn own_environment() -> Environment {
+    // SAFETY: the C library reads the variable just as freely.
+    unsafe { environ }
+}
+
+/// A child of `vfork` writes to the chunk of its parent's thread, which is suspended until the `exec`.
+fn exec(program: *const c_char, environment: Environment, call: impl FnOnce() -> c_int) -> c_int {
+    drop_if_removed(environment);
     let pid = system::id(system::GETPID);
     log_exec(pid, system::now(), program, false);
     let result = call();
     log_exec(pid, system::now(), program, true);
     result
+}
+
+wrap!("execve" "execvpe" fn(program: *const c_char, arguments: usize, environment: Environment) -> c_int, always |call| {
+    exec(program, environment, call)
 });
 
+wrap!("execv" "execvp" fn(program: *const c_char, arguments: usize) -> c_int, always |call| exec(program, own_environment(), call));
+
 wrap!("posix_spawn" "posix_spawnp"
-    fn(pid: *mut c_int, program: *const c_char, actions: usize, attributes: usize, arguments: usize, environment: usize) -> c_int,
-    |call| {
+    fn(pid: *mut c_int, program: *const c_char, actions: usize, attributes: usize, arguments: usize, environment: Environment) -> c_int,
+    always |call| {
+        drop_if_removed(environment);
         let start = system::now();
         let result = call();
         if result == 0 && !pid.is_null() {
@@ -71,3 +123,14 @@ wrap!("posix_spawn" "posix_spawnp"
         result
     }
 );
+
+wrap!("system" "popen" fn(command: usize, mode: usize) -> usize, always |call| {
+    drop_if_removed(own_environment());
+    call()
+});
+
+/// AddressSanitizer would end a program because this library was loaded before it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,150 +1,103 @@
-//! Logs the reads and writes that glibc's streams make. They do not pass through the wrappers of `read` and `write`, so they
-//! are worked out from the stream's buffer and from how far the descriptor's position has moved.
+//! Logs the reads and writes that glibc's streams make, as the kernel gets them.
+//!
+//! They do not pass through the wrappers of `read` and `write`. Wrappers of the stream functions would miss `fprintf`, `fscanf`
+//! and the flush at exit. But every stream reaches the kernel through a table of functions, so the library puts its own there.
 
 use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::descriptor;
 use crate::files::{self, WRITE_CREATE};
 use crate::layout::kind;
-use crate::system::{self, AT_FDCWD};
+use crate::log;
+use crate::system::{self, AT_FDCWD, Symbol};
 use crate::transfers::Request;
 
 /// The start of glibc's `FILE`, whose layout is fixed because `getc` and `putc` are macros.
 #[repr(C)]
-#[derive(Clone, Copy)]
 struct Stream {
-    flags: c_int,
-    read_next: usize,
-    read_end: usize,
-    read_start: usize,
-    write_start: usize,
-    write_next: usize,
-    write_end: usize,
-    unused: [usize; 7],
+    unused: [usize; 14],
     descriptor: c_int,
 }
 
-fn state(stream: *const Stream) -> Option<Stream> {
-    // SAFETY: the job passes null or an open stream. Another thread may change it meanwhile, which only spoils a record.
-    let state = (!stream.is_null()).then(|| unsafe { stream.read_volatile() })?;
-    (state.descriptor >= 0).then_some(state)
+/// The words of glibc's `struct _IO_jump_t`.
+const TABLE_WORDS: usize = 21;
+
+static TABLES: [Symbol; 2] = [Symbol::new("_IO_file_jumps\0"), Symbol::new("_IO_wfile_jumps\0")];
+static READ: Symbol = Symbol::new("_IO_file_read\0");
+static WRITE: Symbol = Symbol::new("_IO_file_write\0");
+static CLOSE: Symbol = Symbol::new("_IO_file_close\0");
+
+fn descriptor_of(stream: *const Stream) -> c_int {
+    // SAFETY: glibc passes and returns only null or an open stream.
+    unsafe { stream.as_ref() }.map_or(-1, |stream| stream.descriptor)
 }
 
-impl Stream {
-    fn unread(&self) -> usize {
-        self.read_end.saturating_sub(self.read_next)
-    }
+/// Calls one of glibc's three functions. The one that closes ignores the last two arguments.
+fn call(function: &Symbol, stream: *const Stream, buffer: usize, size: usize) -> isize {
+    let Some(address) = function.address() else { return system::missing() };
+    // SAFETY: the function has this signature, or a part of it.
+    let function: extern "C" fn(*const Stream, usize, usize) -> isize = unsafe { core::mem::transmute(address) };
+    function(stream, buffer, size)
+}
 
-    fn filled(&self) -> u64 {
-        self.read_end.saturating_sub(self.read_start) as u64
+extern "C" fn read(stream: *const Stream, buffer: usize, size: usize) -> isize {
+    let call = || call(&READ, stream, buffer, size);
+    if log::is_on() { Request::read(descriptor_of(stream), None, size).run(call) } else { call() }
+}
+
+extern "C" fn write(stream: *const Stream, buffer: usize, size: usize) -> isize {
+    let call = || call(&WRITE, stream, buffer, size);
+    if log::is_on() { Request::write(descriptor_of(stream), None, size).run(call) } else { call() }
+}
+
+extern "C" fn close(stream: *const Stream) -> c_int {
+    let call = || call(&CLOSE, stream, 0, 0) as c_int;
+    if log::is_on() { files::on_file(kind::CLOSE, descriptor_of(stream), 0, call) } else { call() }
+}
+
+/// Replaces only the words that hold the three functions. If that fails, the kernel's count of bytes shows what was missed.
+pub fn watch() {
+    let hooks = [(&READ, read as *const ()), (&WRITE, write as *const ()), (&CLOSE, close as *const ())];
+    for table in TABLES.iter().filter_map(Symbol::address) {
+        // SAFETY: the table has this many words, and lasts as long as the process.
+        let words = unsafe { table.cast::<[AtomicUsize; TABLE_WORDS]>().as_ref() };
+        for (function, hook) in hooks {
+            let Some(address) = function.address() else { continue };
+            if let Some(word) = words.iter().find(|word| word.load(Relaxed) == address.addr().get()) {
+                overwrite(word, hook as usize);
+            }
+        }
     }
 }
 
-wrap!("fopen" "fopen64" fn(name: *const c_char, mode: *const c_char) -> *const Stream, |call| {
+/// Leaves the word's page as protected as it was. Most versions of glibc make the tables read-only.
+fn overwrite(word: &AtomicUsize, value: usize) {
+    const FUTEX_WAKE_OP_PRIVATE: usize = 5 | 128;
+    const ADD_ZERO: usize = 1 << 28;
+    const READ_ONLY: usize = 1;
+    const READ_WRITE: usize = 3;
+    let address = word.as_ptr() as usize;
+    let page = address & !(system::page_bytes() - 1);
+    // SAFETY: the page holds only data, and stays readable.
+    let protect = |protection| unsafe { system::call(system::MPROTECT, [page, 1, protection]) }.is_some();
+    // SAFETY: the kernel adds 0 to the word and wakes nobody, or fails because it cannot write there.
+    if unsafe { system::call(system::FUTEX, [address, FUTEX_WAKE_OP_PRIVATE, 0, 0, address, ADD_ZERO]) }.is_some() {
+        word.store(value, Relaxed);
+    } else if protect(READ_WRITE) {
+        word.store(value, Relaxed);
+        protect(READ_ONLY);
+    }
+}
+
+wrap!("fopen" "fopen64" "freopen" "freopen64" fn(name: *const c_char, mode: *const c_char, old: usize) -> *const Stream, |call| {
     let start = system::now();
     let stream = call();
     // SAFETY: the C library has just read the mode.
     let mode = unsafe { CStr::from_ptr(mode) }.to_bytes();
     let flags = if mode.starts_with(b"r") { 0 } else { WRITE_CREATE };
     let flags = if mode.contains(&b'+') { flags & !1 | 2 } else { flags };
-    files::log_open(start, AT_FDCWD, name, flags, state(stream).map_or(-1, |state| state.descriptor));
+    if !name.is_null() {
+        files::log_open(start, AT_FDCWD, name, flags, descriptor_of(stream));
+    }
     stream
-});
-
-/// Runs a call that may move the descriptor's position, and passes the times and the positions before and after it to `log`.
-fn watch<R>(file: c_int, call: impl FnOnce() -> R, log: impl FnOnce([u64; 2], [u64; 2])) -> R {
-    let from = descriptor::position(file);
-    let start = system::now();
-    let result = call();
-    log([start, system::now()], [from, descriptor::position(file)]);
-    result
-}
-
-fn log_range(
-    request: fn(c_int, Option<u64>, usize) -> Request,
-    file: c_int,
-    [start, end]: [u64; 2],
-    [from, to]: [u64; 2],
-) {
-    if to > from {
-        request(file, Some(from), 0).log(start, end, to - from);
-    }
-}
-
-/// glibc reads the whole blocks of a large request straight into the caller's memory, and then fills its buffer.
-fn read<R>(stream: *const Stream, is_buffered: impl FnOnce(&Stream) -> bool, call: impl FnOnce() -> R) -> R {
-    let Some(before) = state(stream).filter(|state| !is_buffered(state)) else { return call() };
-    watch(before.descriptor, call, |[start, end], [from, to]| {
-        let buffer_start = to.saturating_sub(state(stream).map_or(0, |after| after.filled())).max(from);
-        log_range(Request::read, before.descriptor, [start, end], [from, buffer_start]);
-        let start = if buffer_start > from { end } else { start };
-        log_range(Request::read, before.descriptor, [start, end], [buffer_start, to]);
-    })
-}
-
-fn has_byte(stream: &Stream, byte: u8) -> bool {
-    // SAFETY: the unread part of the buffer is readable.
-    stream.unread() > 0
-        && unsafe { core::slice::from_raw_parts(stream.read_next as *const u8, stream.unread()) }.contains(&byte)
-}
-
-wrap!("fread" "fread_unlocked" fn(out: usize, size: usize, count: usize, stream: *const Stream) -> usize, |call| {
-    read(stream, |state| state.unread() >= size.saturating_mul(count), call)
-});
-
-wrap!("__fread_chk" fn(out: usize, room: usize, size: usize, count: usize, stream: *const Stream) -> usize, |call| {
-    read(stream, |state| state.unread() >= size.saturating_mul(count), call)
-});
-
-wrap!("fgets" "fgets_unlocked" fn(out: usize, size: c_int, stream: *const Stream) -> usize, |call| {
-    read(stream, |state| has_byte(state, b'\n'), call)
-});
-
-wrap!("getline" fn(out: usize, size: usize, stream: *const Stream) -> isize, |call| {
-    read(stream, |state| has_byte(state, b'\n'), call)
-});
-
-wrap!("getdelim" "__getdelim" fn(out: usize, size: usize, delimiter: c_int, stream: *const Stream) -> isize, |call| {
-    read(stream, |state| has_byte(state, delimiter as u8), call)
-});
-
-wrap!("fgetc" "getc" "__uflow" fn(stream: *const Stream) -> c_int, |call| read(stream, |state| state.unread() > 0, call));
-
-wrap!("fwrite" "fwrite_unlocked" fn(bytes: usize, size: usize, count: usize, stream: *const Stream) -> usize, |call| {
-    match state(stream).filter(|state| state.write_end.saturating_sub(state.write_next) < size.saturating_mul(count)) {
-        Some(Stream { descriptor, .. }) => watch(descriptor, call, |times, range| log_range(Request::write, descriptor, times, range)),
-        None => call(),
-    }
-});
-
-/// Logs the write of the buffer that the next call will make.
-fn log_flush(stream: &Stream) {
-    let pending = stream.write_next.saturating_sub(stream.write_start) as u64;
-    if pending > 0 {
-        let from = descriptor::position(stream.descriptor);
-        log_range(Request::write, stream.descriptor, [system::now(); 2], [from, from + pending]);
-    }
-}
-
-wrap!("fflush" fn(stream: *const Stream) -> c_int, |call| {
-    state(stream).iter().for_each(log_flush);
-    call()
-});
-
-wrap!("fclose" fn(stream: *const Stream) -> c_int, |call| match state(stream).inspect(log_flush) {
-    Some(state) => files::on_file(kind::CLOSE, state.descriptor, 0, call),
-    None => call(),
-});
-
-// A seek to the middle of a block reads that block, or its part before the new position.
-wrap!("fseek" "fseeko" "fseeko64" fn(stream: *const Stream, offset: i64, origin: c_int) -> c_int, |call| {
-    match state(stream).inspect(log_flush) {
-        Some(before) => watch(before.descriptor, call, |times, [from, to]| {
-            let filled = state(stream).map_or(0, |after| after.filled());
-            if to != from {
-                log_range(Request::read, before.descriptor, times, [to.saturating_sub(filled), to]);
-            }
-        }),
-        None => call(),
-    }
 });

@@ -13,6 +13,8 @@ const fn number(x86_64: usize, aarch64: usize) -> usize {
 }
 
 pub const CLOSE: usize = number(3, 57);
+pub const FACCESSAT: usize = number(269, 48);
+pub const FSTAT: usize = number(5, 80);
 pub const FUTEX: usize = number(202, 98);
 pub const GETCWD: usize = number(79, 17);
 pub const GETPID: usize = number(39, 172);
@@ -24,6 +26,7 @@ pub const IO_SETUP: usize = number(206, 0);
 pub const IO_URING_SETUP: usize = 425;
 pub const LSEEK: usize = number(8, 62);
 pub const MMAP: usize = number(9, 222);
+pub const MPROTECT: usize = number(10, 226);
 pub const MUNMAP: usize = number(11, 215);
 pub const OPENAT: usize = number(257, 56);
 pub const PWRITE: usize = number(18, 68);
@@ -31,16 +34,13 @@ pub const READLINKAT: usize = number(267, 78);
 pub const STATX: usize = number(332, 291);
 pub const UNAME: usize = number(63, 160);
 
-#[link(name = "c")]
 unsafe extern "C" {
     pub safe fn abort() -> !;
     safe fn __errno_location() -> *mut c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     fn getenv(name: *const c_char) -> *const c_char;
-}
-
-#[link(name = "dl")]
-unsafe extern "C" {
+    safe fn getauxval(key: usize) -> usize;
+    safe fn dlerror() -> *const c_char;
     fn dlsym(library: isize, name: *const u8) -> *mut c_void;
     fn dlvsym(library: isize, name: *const u8, version: *const c_char) -> *mut c_void;
 }
@@ -93,11 +93,20 @@ pub fn errno() -> c_int {
     unsafe { *__errno_location() }
 }
 
+fn set_errno(error: c_int) {
+    // SAFETY: each thread has an `errno`.
+    unsafe { *__errno_location() = error };
+}
+
+pub fn page_bytes() -> usize {
+    const AT_PAGESZ: usize = 6;
+    getauxval(AT_PAGESZ)
+}
+
 /// The result of a function that the C library lacks.
 pub fn missing() -> isize {
     const ENOSYS: c_int = 38;
-    // SAFETY: each thread has an `errno`.
-    unsafe { *__errno_location() = ENOSYS };
+    set_errno(ENOSYS);
     -1
 }
 
@@ -106,7 +115,7 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
     unsafe { getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value).to_bytes()) }
 }
 
-/// A function of the next library, which is looked up at its first call.
+/// A function of the next library, which is looked up when it is first needed.
 pub struct Symbol {
     name: &'static str,
     address: AtomicPtr<c_void>,
@@ -126,19 +135,23 @@ impl Symbol {
     #[cold]
     fn look_up(&self) -> Option<NonNull<c_void>> {
         const NEXT: isize = -1;
-        // On x86-64, these functions have an older version with another layout, which `dlsym` may choose.
-        let has_old_version = cfg!(target_arch = "x86_64")
-            && self.name.starts_with("pthread_cond_")
-            && self.name != "pthread_cond_clockwait\0";
-        // SAFETY: both names end with a zero byte.
-        let address = unsafe {
-            if has_old_version {
-                dlvsym(NEXT, self.name.as_ptr(), c"GLIBC_2.3.2".as_ptr())
-            } else {
-                dlsym(NEXT, self.name.as_ptr())
-            }
+        const OLDEST: &CStr = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
+        let errno = errno();
+        // SAFETY: the name and the version end with a zero byte.
+        let find = |version: Option<&CStr>| unsafe {
+            let name = self.name.as_ptr();
+            NonNull::new(version.map_or_else(|| dlsym(NEXT, name), |version| dlvsym(NEXT, name, version.as_ptr())))
         };
-        self.address.store(address, Relaxed);
-        NonNull::new(address)
+        // On x86-64, these functions have an older version that behaves differently, and `dlsym` may choose it.
+        let versions = [("pthread_cond_", c"GLIBC_2.3.2"), ("posix_spawn", c"GLIBC_2.15")];
+        let newer = versions.iter().find(|(start, _)| self.name.starts_with(start));
+        // `dlsym` may not find a function that glibc keeps only for old programs, such as `__xstat`.
+        let address =
+            newer.and_then(|(_, version)| find(Some(version))).or_else(|| find(None)).or_else(|| find(Some(OLDEST)));
+        // The job must not see the failed attempts.
+        dlerror();
+        set_errno(errno);
+        self.address.store(address?.as_ptr(), Relaxed);
+        address
     }
 }

@@ -72,6 +72,8 @@ impl Text {
 
     /// Whether the path is one of the kernel's own, which no storage serves.
     pub fn is_virtual(&self) -> bool {
-        [&b"/proc/"[..], b"/sys/", b"/dev/", b"/memfd:"].iter().any(|start| self.get().starts_with(start))
+        // Jobs keep data in folders of `/dev/shm`, while shared memory lies directly in it.
+        let is_staged = self.get().strip_prefix(b"/dev/shm/").is_some_and(|name| name.contains(&b'/'));
+        [&b"/proc/"[..], b"/sys/", b"/dev/", b"/memfd:"].iter().any(|start| self.get().starts_with(start)) && !is_staged
     }
 }

@@ -29,7 +29,7 @@ impl Request {
     }
 
     #[inline(always)]
-    fn run(self, call: impl FnOnce() -> isize) -> isize {
+    pub fn run(self, call: impl FnOnce() -> isize) -> isize {
         let start = system::now();
         let result = call();
         if result >= 0 {

@@ -36,10 +36,18 @@ fn log_wake(time: u64) {
     log::with(|writer| writer.burst(kind::WAKE, time, time));
 }
 
-wrap!("poll" "__poll_chk" "ppoll" "select" "pselect" "epoll_wait" "epoll_pwait"
-    fn(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_int,
-    |call| wait(kind::WAIT_ON_DESCRIPTORS, call)
-);
+// Without descriptors, `poll` and `select` only sleep.
+wrap!("poll" "__poll_chk" "ppoll" fn(descriptors: usize, count: usize, a: usize, b: usize) -> c_int, |call| {
+    if count == 0 { call() } else { wait(kind::WAIT_ON_DESCRIPTORS, call) }
+});
+
+wrap!("select" "pselect" fn(count: c_int, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_int, |call| {
+    if count == 0 { call() } else { wait(kind::WAIT_ON_DESCRIPTORS, call) }
+});
+
+wrap!("epoll_wait" "epoll_pwait" "epoll_pwait2" fn(set: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int, |call| {
+    wait(kind::WAIT_ON_DESCRIPTORS, call)
+});
 
 wrap!("sem_wait" "sem_timedwait" "sem_clockwait" fn(semaphore: usize, a: usize, b: usize) -> c_int, |call| {
     wait_on(kind::WAIT_ON_SEMAPHORE, semaphore, call)
