@@ -1,12 +1,11 @@
 """A `DataLoader` with spawned, persistent workers loads tensors with `torch.load`, and stacks them, for two epochs."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader
 
-from .common import Job
+from .common import Job, Step, compute
 
 
 def write(folder: Path) -> None:
@@ -25,7 +24,8 @@ class Scans:
         return torch.load(self.paths[index])
 
 
-def batches(folder: Path, job: Job) -> Iterable[object]:
+def steps(folder: Path, job: Job) -> list[list[Step]]:
+    """AU is the mean over the epochs, so each epoch has a list of its own."""
     loader = DataLoader(
         Scans(folder),
         batch_size=job.batch,
@@ -35,5 +35,4 @@ def batches(folder: Path, job: Job) -> Iterable[object]:
         persistent_workers=True,
         multiprocessing_context="spawn",
     )
-    for _ in range(2):
-        yield from loader
+    return [[compute(job) for _ in loader] for _ in range(2)]
