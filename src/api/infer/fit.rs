@@ -13,7 +13,7 @@ const MIN_EXPLAINED: f64 = 0.9;
 const MAX_COUNT_RATIO: f64 = 1.5;
 /// Counts that differ by less than this cannot matter.
 const MIN_COUNT_DIFFERENCE: f64 = 100.0;
-/// Logs with less than this share of the bytes are not worth a remark.
+/// Bytes that are left out are not worth a remark below this share.
 const MIN_LEFT_OUT_SHARE: f64 = 0.01;
 
 /// The totals of the job or of its model. Data that the job mapped counts only with its opens.
@@ -35,6 +35,9 @@ pub struct Fit {
     /// About how many bytes the job used of the mapped data that the model has too.
     mapped_bytes: f64,
     left_out_bytes: f64,
+    /// The job's bytes and requests that the model lacks, and that the page cache would serve anyway.
+    repeated_bytes: f64,
+    absorbed_requests: f64,
 }
 
 impl Totals {
@@ -56,11 +59,14 @@ fn planned(phase: &PhasePlan) -> Usage {
     let epochs = phase.epochs.unwrap_or(1) as f64;
     let opening_epochs = if phase.keeps_files_across_epochs { epochs.min(1.0) } else { epochs };
     let moved = phase.bytes_per_epoch + phase.framing_bytes_per_epoch + phase.over_read_bytes_per_epoch;
+    let opens = phase.opens_per_epoch as f64 * opening_epochs;
+    // The plan does not count the reads of headers, but each open then takes at least one.
+    let header_reads = if phase.index_bytes_per_epoch > 0 { opens } else { 0.0 };
     Usage {
         bytes: moved as f64 * epochs + phase.index_bytes_per_epoch as f64 * opening_epochs,
-        opens: phase.opens_per_epoch as f64 * opening_epochs,
-        requests: phase.requests_per_epoch as f64 * epochs,
-        mapped_bytes: 0.0,
+        opens,
+        requests: phase.requests_per_epoch as f64 * epochs + header_reads,
+        ..Usage::default()
     }
 }
 
@@ -85,7 +91,8 @@ impl Fit {
         for (usages, is_output) in unexplained.into_iter().zip(&model.is_output) {
             if usages[1].bytes + usages[1].mapped_bytes > 0.0 && !is_output {
                 fit.left_out_bytes += usages[1].bytes;
-            } else {
+            } else if usages.iter().any(|usage| usage.bytes + usage.mapped_bytes > 0.0) {
+                // A file that is only opened is a lock.
                 (0..).zip(usages).for_each(|(direction, usage)| fit.add(direction, usage, Usage::default()));
             }
         }
@@ -100,8 +107,12 @@ impl Fit {
         }
         self.job.add(direction, job);
         self.model.add(direction, modelled);
-        self.common_bytes += job.bytes.min(modelled.bytes);
-        self.all_bytes += job.bytes.max(job.mapped_bytes).max(modelled.bytes);
+        let repeated_bytes = (job.bytes - modelled.bytes).max(0.0).min(job.repeated_bytes);
+        self.repeated_bytes += repeated_bytes;
+        self.absorbed_requests += (job.requests - modelled.requests).max(0.0).min(job.absorbed_requests);
+        let job_bytes = job.bytes - repeated_bytes;
+        self.common_bytes += job_bytes.min(modelled.bytes);
+        self.all_bytes += job_bytes.max(job.mapped_bytes).max(modelled.bytes);
     }
 
     /// The share of the bytes that the model explains. Bytes that only the model moves count against it too. Returns
@@ -127,10 +138,34 @@ impl Fit {
             remarks
                 .push(format!("the job made {opens}, and the model makes {}", human::count(self.model.opens as u64)));
         }
+        if self.repeated_bytes > MIN_LEFT_OUT_SHARE * self.all_bytes && self.explained().is_some() {
+            let bytes = human::bytes(self.repeated_bytes);
+            remarks.push(format!(
+                "the share leaves out {bytes} that the job read twice in a row, and so from the page cache"
+            ));
+        }
         if self.left_out_bytes > MIN_LEFT_OUT_SHARE * (self.all_bytes + self.mapped_bytes) {
             remarks.push(format!("{} of logs and temporary files are left out", human::bytes(self.left_out_bytes)));
         }
         remarks
+    }
+
+    /// The factor by which the model's count of opens, and of requests, differs from the job's. It is 1 if the
+    /// difference cannot matter.
+    fn count_ratios(&self) -> [f64; 2] {
+        let ratio = |job: f64, model: f64| {
+            // Some tools do not trace opens.
+            let matters = job > 0.0 && (job - model).abs() > MIN_COUNT_DIFFERENCE;
+            if matters { job.max(model) / job.min(model).max(1.0) } else { 1.0 }
+        };
+        let requests = ratio(self.job.requests - self.absorbed_requests, self.model.requests);
+        [ratio(self.job.opens, self.model.opens), if self.explained().is_some() { requests } else { 1.0 }]
+    }
+
+    /// How far the model is from the job. It is 0 for a perfect model, and about 0.1 if one figure is off by 10%.
+    pub fn distance(&self) -> f64 {
+        let bytes_ratio = 1.0 / self.explained().unwrap_or(1.0).max(0.001);
+        self.count_ratios().into_iter().chain([bytes_ratio]).map(f64::ln).sum()
     }
 
     /// Says why the model fits badly, if it does.
@@ -141,16 +176,10 @@ impl Fit {
         }
         let counts =
             [("opens", self.job.opens, self.model.opens), ("requests", self.job.requests, self.model.requests)];
-        for (noun, job, model) in counts {
-            let differs =
-                job.max(model) > MAX_COUNT_RATIO * job.min(model) && (job - model).abs() > MIN_COUNT_DIFFERENCE;
-            // Some tools do not trace opens.
-            if differs && job > 0.0 && (noun == "opens" || self.explained().is_some()) {
-                reasons.push(format!(
-                    "makes {} {noun} where the job made {}",
-                    human::count(model as u64),
-                    human::count(job as u64)
-                ));
+        for ((noun, job, model), ratio) in counts.into_iter().zip(self.count_ratios()) {
+            if ratio > MAX_COUNT_RATIO {
+                let [job, model] = [job, model].map(|count| human::count(count as u64));
+                reasons.push(format!("makes {model} {noun} where the job made {job}"));
             }
         }
         (!reasons.is_empty())

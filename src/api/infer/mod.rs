@@ -17,7 +17,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Compiler, Error, Workload};
 use crate::infer::outline::{self, Block, Evidence, Field};
-use crate::infer::reads::formats::Absent;
+use crate::infer::reads::formats::{Absent, Formats};
 use crate::infer::text::{self, Density};
 use crate::infer::{self, Model};
 use crate::recording::{Ending, Recording};
@@ -28,6 +28,8 @@ use fit::Fit;
 const NAMING_FIELDS: [&str; 4] = ["default_data", "existing", "storage.url", "arrays"];
 /// A workload that does not compile without this many of its fields is given up.
 const MAX_DROPPED_FIELDS: usize = 4;
+/// A look-alike in the data's format is good enough at this [`Fit::distance`].
+const MAX_TWIN_DISTANCE: f64 = 0.05;
 
 /// How to write the workload of a recording.
 #[derive(Clone, Debug, Default)]
@@ -48,35 +50,19 @@ pub struct Inferred {
 
 /// Infers the workload. It scans the job's data, if that is on this machine, and changes nothing there.
 pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferred, Error> {
-    let Some(mut model) = infer::model(recording, &RecordedData::default()) else {
+    let Some(Candidate { mut model, fit }) = best_candidate(recording, options)? else {
         return Err(nothing_to_model(&gaps::find(recording, &BTreeSet::new(), options.synthetic)).into());
     };
-    let mut compiled = compile(&mut model).or_else(|error| {
-        // The language cannot spell every name, such as one with a carriage return.
-        model = infer::model(recording, &Absent).ok_or(error)?;
-        model.doubts.push("the data could not be described under its own names".into());
-        compile(&mut model)
-    })?;
     let data = model.targets.iter().flat_map(|target| &target.files).flatten().copied().collect();
     let gaps = gaps::find(recording, &data, options.synthetic);
     if recording.coverage.ending == Ending::JobFailed {
         model.doubts.push("the job failed, so it may have ended early".into());
     }
-    if options.synthetic {
-        twin::replace_existing(&mut model, &compiled, recording);
-        compiled = compile(&mut model)?;
-    }
-    let (remarks, misfit) = match compiled.plan_in(DEFAULT_DATA) {
-        Ok(plan) => {
-            let fit = Fit::new(recording, &model, &plan);
-            (fit.remarks(), fit.misfit())
-        }
+    let (remarks, misfit) = match fit {
+        Ok(fit) => (fit.remarks(), fit.misfit()),
         Err(error) => {
             let reason = &error.findings()[0].message;
-            (
-                Vec::new(),
-                Some(format!("the workload could not be compared with the job, since its plan fails: {reason}")),
-            )
+            (Vec::new(), Some(format!("the workload cannot be planned here, or compared with the job: {reason}")))
         }
     };
     let caveats =
@@ -89,6 +75,45 @@ pub fn workload(recording: &Recording, options: &InferOptions) -> Result<Inferre
     let text = page::text(&model.workload, &notes)?;
     Compiler::new().compile_text(WORKLOAD, &text)?;
     Ok(Inferred { text, findings: notes.findings() })
+}
+
+/// A model that compiles, and its fit, unless its plan fails.
+struct Candidate {
+    model: Model,
+    fit: Result<Fit, Error>,
+}
+
+impl Candidate {
+    fn new(mut model: Model, recording: &Recording, is_synthetic: bool) -> Result<Self, Error> {
+        let mut compiled = compile(&mut model)?;
+        if is_synthetic {
+            twin::replace_existing(&mut model, &compiled, recording);
+            compiled = compile(&mut model)?;
+        }
+        let fit = compiled.plan_in(DEFAULT_DATA).map(|plan| Fit::new(recording, &model, &plan));
+        Ok(Self { model, fit })
+    }
+
+    fn distance(&self) -> f64 {
+        self.fit.as_ref().map_or(f64::INFINITY, Fit::distance)
+    }
+}
+
+/// The model keeps the data's format if it can. Otherwise it generates plain files, and follows only the job's requests.
+fn best_candidate(recording: &Recording, options: &InferOptions) -> Result<Option<Candidate>, Error> {
+    let candidate = |formats: &dyn Formats| {
+        infer::model(recording, formats).map(|model| Candidate::new(model, recording, options.synthetic)).transpose()
+    };
+    match candidate(&RecordedData::default()) {
+        // The language cannot spell every name, such as one with a carriage return.
+        Err(error) => candidate(&Absent).map_err(|_| error),
+        // A generated file has one array, for example, where the job may read several.
+        Ok(Some(twin)) if options.synthetic && twin.distance() > MAX_TWIN_DISTANCE => {
+            let plain = candidate(&Absent).ok().flatten().filter(|plain| plain.distance() < twin.distance() / 2.0);
+            Ok(plain.or(Some(twin)))
+        }
+        found => found,
+    }
 }
 
 fn nothing_to_model(gaps: &[String]) -> Diagnostic {

@@ -94,7 +94,9 @@ fn rename_columns(dataset: &mut Block, columns: &[Column], streams: Vec<&mut Str
 fn summarise(existing: &Existing, folder: &Path) -> Option<DataSummary> {
     let location = Location::local(folder);
     let inspect = || dataset::inspect(&location, Scope::Glob, false, existing, &Tally::default(), &Cancel::default());
-    location.scan_in_parallel(inspect).ok().filter(|summary| summary.samples > 0)
+    // A generated table cannot have one sample for all its rows.
+    let can_imitate = |summary: &DataSummary| !summary.format.is_table() || existing.samples_per_file != Some(1);
+    location.scan_in_parallel(inspect).ok().filter(|summary| summary.samples > 0 && can_imitate(summary))
 }
 
 /// Adds a field, or a `column` block with its fields.
@@ -117,7 +119,7 @@ fn describe_recorded(block: &mut Block, existing: &Existing, recording: &Recordi
     let samples = existing.samples_per_file.or(cut_samples).unwrap_or(1).max(1);
     let mean = existing.sample_bytes.map_or(sizes.mean() / samples as f64, |bytes| bytes as f64);
     let stdev = if samples == 1 { sizes.stdev().min(0.05 * mean * (files.len() as f64).sqrt()) } else { 0.0 };
-    block.set("format", Format::PLAIN, Evidence::Assumed, "the job's files could not be inspected");
+    block.set("format", Format::PLAIN, Evidence::Assumed, "plain files of the job's sizes");
     block.set("files", count(files.len().max(1) as u64), Evidence::Measured, "");
     if samples > 1 {
         block.set("samples_per_file", count(samples), Evidence::Inferred, "");

@@ -17,9 +17,7 @@ pub fn find(job: &Job, members: &[Member], activity: &Activity) -> Vec<String> {
         doubts.push("the job reads all its data before its first step, so the model has no steps".into());
     }
     if members.iter().any(|member| !member.source.is_here) {
-        doubts.push(
-            "the job's files are not on this machine, so the model generates files like those that the job read".into(),
-        );
+        doubts.push("the model does not use the job's files, and generates files like those that the job read".into());
     }
     if members.iter().any(|member| member.is_mapped && member.stream.accesses.lacks_faults()) {
         doubts.push("the job maps its data, and the recording has no page faults, so what it reads is assumed".into());

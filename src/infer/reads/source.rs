@@ -171,7 +171,7 @@ impl Source {
     fn describe_twin(&self, job: &Job, unit: Unit, block: &mut Block) {
         let count = self.lengths.len() as f64;
         let mean = (self.bytes() / count).max(1.0);
-        block.set("format", "raw", Assumed, "the job's files are not here, so wlrun generates these");
+        block.set("format", "raw", Assumed, "wlrun generates these in place of the job's files");
         block.set("files", outline::count(count as u64), Measured, "the files that the job read");
         let parent = |file: &FileId| job.recording.file(*file).path.rsplit_once('/').map(|(folder, _)| folder);
         let folders = self.files.iter().map(parent).collect::<BTreeSet<_>>().len();

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::plans::{BYTES, READS, WRITES, total};
-use super::staged_job::{Job, KIB, MIB, executed, field, imported, samples};
+use super::staged_job::{Job, KIB, MIB, SAMPLE_BYTES, executed, field, imported, samples};
 use crate::support::sandbox::{Sandbox, codes};
 
 /// Stages a job that reads 96 samples from two folders in `root`, and saves three checkpoints in `run`.
@@ -128,4 +128,23 @@ fn a_converted_trace_is_stored_as_a_recording() {
     assert_eq!(sandbox.run("import job").exits(0).stdout, text);
     assert!(sandbox.run("import traces --out data").exits(2).stderr.contains("no empty folder"));
     assert!(sandbox.run("import job/workload.wl --synthetic").exits(2).stderr.contains("is no recording or trace"));
+}
+
+#[test]
+fn reads_that_the_page_cache_serves_are_no_misfit() {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(0);
+    for file in samples(&sandbox, "data", 128) {
+        job.open("/run/lock", "O_RDWR|O_CREAT, 0666");
+        job.on_file("close", "/run/lock");
+        job.open(&file, "O_RDONLY");
+        (0..2).for_each(|_| job.transfer("pread64", &file, 0, SAMPLE_BYTES / 2));
+        job.transfer("pread64", &file, SAMPLE_BYTES / 2, SAMPLE_BYTES / 2);
+        job.on_file("close", &file);
+    }
+    job.finish(&sandbox);
+    let (text, _) = imported(&sandbox, "");
+    assert_eq!(field(&text, "caveat"), None);
+    assert!(text.contains("job:   3.15 MB read, 0 B written, 128 opens, 384 requests"));
+    assert!(text.contains("leaves out 1.05 MB that the job read twice"));
 }
