@@ -15,6 +15,8 @@ pub const MIN_FORWARD_SHARE: f64 = 0.85;
 const MEDIAN_DISTANCE: f64 = 0.2929;
 /// A window shows only among this many moves.
 const MIN_MOVES: usize = 64;
+/// This many pieces tell whether a job goes forward.
+const MAX_TRIED_PIECES: usize = 100_000;
 /// Within windows, only this share of the moves may leave the window, as a move to the next file does.
 const MAX_LONG_MOVES: f64 = 0.15;
 /// A shuffle repeats nothing until it has taken everything, but a reader may repeat a few units to fill its last batch.
@@ -121,16 +123,18 @@ impl Order {
             self.sequence = Sequence::Drawn;
             return;
         }
-        let mut ranks: HashMap<_, HashSet<u32>> = HashMap::new();
+        // For each unit, how many ranks have read it.
+        let mut ranks: HashMap<_, u32> = HashMap::new();
         if job.ranks > 1 {
-            pieces.iter().for_each(|piece| _ = ranks.entry(key(piece)).or_default().insert(job.rank(piece.thread)));
+            let pairs: HashSet<_> = pieces.iter().map(|piece| (key(piece), job.rank(piece.thread))).collect();
+            pairs.into_iter().for_each(|(key, _)| *ranks.entry(key).or_default() += 1);
         }
-        let read_by_all = share_of(ranks.values(), |ranks| ranks.len() == job.ranks as usize);
-        let read_by_one = share_of(ranks.values(), |ranks| ranks.len() == 1);
+        let read_by_all = share_of(ranks.values(), |ranks| *ranks == job.ranks);
+        let read_by_one = share_of(ranks.values(), |ranks| *ranks == 1);
         if by_any_rank - by_own_rank > 0.15 || (read_by_all > 0.9 && passes < 1.1 * f64::from(job.ranks)) {
             let is_same_order = self.sequence != Sequence::Shuffled || by_any_rank > 0.9 - 1.0 / f64::from(job.ranks);
             self.sharing = if is_same_order { Sharing::Same } else { Sharing::Repeated };
-            passes = pieces.len() as f64 / ranks.values().map(HashSet::len).sum::<usize>().max(1) as f64;
+            passes = pieces.len() as f64 / ranks.values().map(|ranks| f64::from(*ranks)).sum::<f64>().max(1.0);
         } else if passes >= 1.5 && read_by_one > 0.95 && self.sequence == Sequence::Shuffled && unit.is_whole_file() {
             self.sharing = Sharing::Fixed;
         }
@@ -140,7 +144,7 @@ impl Order {
 
 /// The share of each reader's moves from one piece to its next piece that go forward in the dataset.
 pub fn forward_share(job: &Job, source: &Source, pieces: &[Piece]) -> f64 {
-    Places::best(job, source, pieces).forward_share()
+    Places::best(job, source, &pieces[..pieces.len().min(MAX_TRIED_PIECES)]).forward_share()
 }
 
 /// Where the pieces lie if the files are laid end to end.
@@ -162,6 +166,9 @@ impl Places {
             files.retain(|file| masked(path(file)) == array);
         }
         let by_name = Self::new(job, &files, pieces);
+        if files.len() == 1 || by_name.forward_share() >= MIN_FORWARD_SHARE {
+            return by_name;
+        }
         files.sort_by_cached_key(|file| (masked(path(file)), numbers_in(path(file))));
         let by_number = Self::new(job, &files, pieces);
         let certainty = |places: &Self| (places.forward_share() - 0.5).abs();
