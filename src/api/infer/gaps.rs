@@ -10,6 +10,8 @@ use crate::recording::{Action, BlindSpot, Ending, FileId, Recording};
 /// The loader of programs and the C library read some bytes that no recorder sees.
 const MAX_UNSEEN_SHARE: f64 = 0.05;
 const MAX_UNSEEN_BYTES: u64 = 1 << 20;
+/// The loader of programs reads about this much for each process, before the recorder is there.
+const LOADER_BYTES: u64 = 8 << 10;
 /// A smaller mapping of a file that is no known data does not matter.
 const MIN_MAPPED_BYTES: u64 = 1 << 20;
 const MAX_NAMED_PROGRAMS: usize = 3;
@@ -59,7 +61,8 @@ pub fn find(recording: &Recording, data: &BTreeSet<FileId>, is_anonymous: bool) 
     }
     let counted = coverage.bytes_counted.unwrap_or(0);
     let unseen_bytes = counted.saturating_sub(coverage.bytes_seen);
-    if unseen_bytes > MAX_UNSEEN_BYTES && unseen_bytes as f64 > MAX_UNSEEN_SHARE * counted as f64 {
+    let expected = MAX_UNSEEN_BYTES + LOADER_BYTES * recording.processes.len() as u64;
+    if unseen_bytes > expected && unseen_bytes as f64 > MAX_UNSEEN_SHARE * counted as f64 {
         let [unseen, counted] = [unseen_bytes, counted].map(|bytes| human::bytes(bytes as f64));
         gaps.push(format!("{unseen} of the {counted} that the kernel counted were not seen"));
     }

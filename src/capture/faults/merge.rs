@@ -1,21 +1,20 @@
 //! Adds the recorded page faults to the calls that the preloaded library saw.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
 use super::{EXTENSION, Entry};
 use crate::base::units::Nanos;
-use crate::recording::{Action, BlindSpot, Builder, Event, ProcessId};
+use crate::capture::history::History;
+use crate::recording::{Action, BlindSpot, Builder, Event};
 
 /// `hosts` has the name of each host that the builder's processes refer to.
 pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::Result<()> {
     // A process id stands for several processes in turn, if the process called `exec` or the id was used again.
-    let mut processes: HashMap<(u32, u32), Vec<(Nanos, ProcessId)>> = HashMap::new();
+    let mut processes = History::default();
     for (id, process) in (0..).zip(&builder.recording.processes) {
-        processes.entry((process.host, process.pid)).or_default().push((process.start, id));
+        processes.set((process.host, process.pid), process.start.get(), id);
     }
-    processes.values_mut().for_each(|in_turn| in_turn.sort());
 
     let mut is_watched = vec![false; hosts.len()];
     let mut lost = 0_u64;
@@ -28,6 +27,8 @@ pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::R
         let Ok((Entry::Host(name), mut rest)) = postcard::take_from_bytes(&bytes) else { continue };
         let Some(host) = hosts.iter().position(|host| *host == name) else { continue };
         is_watched[host] = true;
+        // A process that did not load the library has a blind spot already.
+        let process_at = |pid, time| processes.at((host as u32, pid), time);
         let mut paths = Vec::new();
         // The last entry is cut off if the recorder was killed.
         while let Ok((entry, next)) = postcard::take_from_bytes(rest) {
@@ -37,15 +38,17 @@ pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::R
                 Entry::Refused(reason) => builder.recording.coverage.blind_spots.push(BlindSpot::PageFaults { reason }),
                 Entry::Path(path) => paths.push(path),
                 Entry::Lost(events) => lost = lost.saturating_add(events),
+                Entry::Ring { time, pid } => {
+                    let Some(process) = process_at(pid, time) else { continue };
+                    let program = builder.recording.processes[process as usize].program.clone();
+                    builder.recording.coverage.blind_spots.push(BlindSpot::AsyncIo { program });
+                }
                 Entry::Fault { time, pid, tid, path, offset } => {
-                    let start = Nanos(time);
-                    // A process that did not load the library has a blind spot already.
-                    let Some(in_turn) = processes.get(&(host as u32, pid)) else { continue };
+                    let Some(process) = process_at(pid, time) else { continue };
                     let Some(path) = paths.get(path as usize) else { continue };
-                    let (_, process) = in_turn[in_turn.partition_point(|(since, _)| *since <= start).saturating_sub(1)];
                     let action = Action::Fault { file: builder.file(path), offset };
                     let thread = builder.thread(process, tid);
-                    builder.push(Event { start, duration: Nanos::ZERO, thread, action });
+                    builder.push(Event { start: Nanos(time), duration: Nanos::ZERO, thread, action });
                 }
             }
         }

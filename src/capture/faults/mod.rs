@@ -36,6 +36,11 @@ enum Entry {
         offset: u64,
     },
     Lost(u64),
+    /// The process mapped an io_uring. liburing makes its system calls itself, so the preloaded library does not see them.
+    Ring {
+        time: u64,
+        pid: u32,
+    },
 }
 
 /// Writes the faults of the programs that the calling thread starts from now on.
@@ -98,6 +103,9 @@ impl FaultLog {
                     self.faults += 1;
                 }
                 MemoryEvent::Map { pid, address, length, offset, is_code, path } => {
+                    if path.ends_with("[io_uring]") {
+                        entries.push(Entry::Ring { time: self.clock_origin + time, pid });
+                    }
                     let path = if path.starts_with(&self.logs) { "" } else { &path };
                     self.mappings.map(pid, address, length, offset, path, is_code);
                 }
