@@ -161,10 +161,13 @@ impl<'a> Job<'a> {
         let mut nested_bursts = 0;
         if later.first().is_some_and(|first| first.step < timeline.steps) {
             let mut phase = store.writing(name.into(), 1);
-            let steps: Vec<u64> = later.iter().map(|burst| burst.step).collect();
-            nested_bursts = timeline.set_cadence(&mut phase, &steps);
             let inside = later.iter().filter(|burst| burst.step < timeline.steps);
-            if median(inside.map(|burst| timeline.is_in_background(burst))) == Some(true) {
+            let is_in_background = median(inside.map(|burst| timeline.is_in_background(burst))) == Some(true);
+            // A thread in the background often begins to write when the next step has begun.
+            let is_late = is_in_background && matches!(later, [first, next, ..] if next.step + 1 == 2 * first.step);
+            let steps: Vec<u64> = later.iter().map(|burst| burst.step.saturating_sub(is_late.into())).collect();
+            nested_bursts = timeline.set_cadence(&mut phase, &steps);
+            if is_in_background {
                 phase.set("background", true, Evidence::Inferred, "the steps went on meanwhile");
             }
             writes.nested.push(phase);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::families::{Access, bytes};
 use crate::base::units::Nanos;
-use crate::infer::outline::{Block, Evidence, count, size};
+use crate::infer::outline::{Block, Evidence, count, round_size, size};
 use crate::recording::{Action, FileId, Recording, ThreadId};
 
 const MAX_REQUEST: u64 = 1 << 30;
@@ -107,7 +107,7 @@ impl Traffic {
         // An archive's writer also goes back, to fill in a header, but its runs differ in length.
         let is_random = runs >= MIN_RUNS * extents.len() as u64
             && backward_jumps as f64 >= MIN_BACKWARD_SHARE * runs as f64
-            && is_usual(&run_weights, run);
+            && 2 * run_lengths.iter().filter(|length| **length == run).count() as u64 > runs;
         Self {
             bytes,
             extents,
@@ -156,6 +156,8 @@ impl Traffic {
         let mean_file = self.extent_bytes() / self.files().max(1);
         if usual >= mean_file - mean_file / 10 && !self.is_split {
             phase.set("request", "whole", Evidence::Measured, "");
+        } else if is_exact && !is_direct && !self.is_random && !self.run.is_multiple_of(usual) {
+            phase.set("request", round_size(self.request()), Evidence::Measured, "");
         } else if is_exact {
             phase.set("request", size(self.request()), Evidence::Measured, "");
         } else {

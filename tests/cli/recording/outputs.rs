@@ -153,3 +153,23 @@ fn a_simulation_saves_between_pauses() {
     assert_eq!(["epochs", "pause"].map(|name| field(&text, name)), ["3", "150 ms"].map(Some));
     assert_eq!(bytes_and_requests(&plan, &["save"]), [6 * MIB, 12]);
 }
+
+#[test]
+fn an_archive_that_is_read_out_of_order_is_still_a_load() {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(0);
+    job.open("/run/step0.pt", "O_RDONLY");
+    for tensor in 0..8 {
+        job.transfer("pread64", "/run/step0.pt", 2 * MIB - 200, 200);
+        job.transfer("pread64", "/run/step0.pt", 100 * tensor, 30);
+        job.transfer("pread64", "/run/step0.pt", tensor * MIB / 4 + KIB, MIB / 4 - KIB);
+    }
+    job.on_file("close", "/run/step0.pt");
+    job.train(&samples(&sandbox, "data", 80), 1, |job, step| {
+        if step % 8 == 0 {
+            job.write_file(&format!("/run/step{step}.pt"), 2 * MIB, MIB, true);
+        }
+    });
+    job.finish(&sandbox);
+    assert_eq!(bytes_and_requests(&imported(&sandbox, "").1, &["load"])[0], 2 * MIB);
+}

@@ -99,7 +99,8 @@ fn order_and_copies(sandbox: &Sandbox, source: &str, plan: &Value) -> (bool, f64
 /// Returns the ways in which the inferred workload differs from the drawn one.
 fn differences(sandbox: &Sandbox, drawn: &Drawn) -> Vec<String> {
     sandbox.run("gen w.wl --data data").exits(0);
-    sandbox.shell("$WLRUN record --out job -- $WLRUN exec w.wl --data data --engine threads").exits(0);
+    let script = "$WLRUN record --out job -- $WLRUN exec w.wl --data data --engine threads --format json";
+    let result = sandbox.shell(script).exits(0).json();
     let sources = ["w.wl --data data", "job/workload.wl"];
     let plans = sources.map(|source| sandbox.json(&format!("plan {source}")));
     let mut differences = Vec::new();
@@ -109,9 +110,13 @@ fn differences(sandbox: &Sandbox, drawn: &Drawn) -> Vec<String> {
         }
     };
     for verbs in [READS, WRITES] {
-        for keys in [BYTES, &["requests"], &["opens"]] {
+        for keys in [BYTES, &["requests"]] {
             compare(format!("{} of {}", keys[0], verbs[0]), plans.each_ref().map(|plan| total(plan, verbs, keys)));
         }
+        // A plan takes the workers to be equally fast. In the run, one worker may have done all, with fewer opens.
+        let [planned, got] = plans.each_ref().map(|plan| total(plan, verbs, &["opens"]));
+        let made: f64 = phases(&result, verbs).map(|phase| phase["opens"].as_f64().unwrap()).sum();
+        compare(format!("opens of {}", verbs[0]), [got.clamp(made.min(planned), made.max(planned)), got]);
     }
     let [wanted, got] = [0, 1].map(|side| order_and_copies(sandbox, sources[side], &plans[side]));
     compare("in order".into(), [wanted.0, got.0].map(f64::from));
