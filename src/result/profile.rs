@@ -17,6 +17,8 @@ pub struct Profile {
     /// A clause for each thing that the recording lacks.
     pub gaps: Vec<String>,
     pub has_failed: bool,
+    /// Whether the times include a tracer's own, large cost.
+    pub is_slowed: bool,
     pub groups: Vec<FileGroup>,
     /// The bytes that the job moved in other files, such as logs and settings. Code is not counted.
     pub other_bytes: f64,
@@ -48,6 +50,8 @@ pub struct Traffic {
     pub requests: f64,
     /// Whether the job used mappings for a part of the bytes that matters. The other figures leave that part out.
     pub is_mapped: bool,
+    /// The reads, and their bytes, that lie within one of the last reads of the same thread since its open.
+    pub repeated: [f64; 2],
     pub sequential_share: Option<f64>,
     pub median_size: Option<f64>,
     pub sizes: Vec<SizeBucket>,

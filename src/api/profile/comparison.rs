@@ -9,9 +9,9 @@ use crate::result::{FIT_SCHEMA, JobComparison, JobFigure, PhaseResult, PhaseStat
 
 /// A model's figure is close if it differs by at most this share.
 const MAX_DIFFERENCE: f64 = 0.05;
-/// Storage is another if its mean read takes this many times as long, and also this many seconds longer.
+/// Storage is another if it takes this many times as long for a read and for a byte, and this many seconds longer for a read.
 const MAX_LATENCY_RATIO: f64 = 3.0;
-const MAX_LATENCY_GAP: f64 = 100e-6;
+const MAX_LATENCY_GAP: f64 = 20e-6;
 /// A result tells neither the sizes nor the places of its reads of headers, so they must be less than this share.
 const MAX_HEADER_SHARE: f64 = 0.05;
 /// Other files with less than this share of the bytes are not worth a note.
@@ -90,7 +90,7 @@ pub fn compare(job: &Profile, run: &RunResult, [recording, result]: [&Path; 2]) 
 
     let latencies = job.traffic[0].mean_latency.filter(|_| !job.traffic[0].is_mapped);
     let latencies = latencies.zip(reading.mean(|phase| Some(phase.latency.as_ref()?.mean)));
-    let storage = other_storage(job, run, latencies);
+    let storage = other_storage(job, run, latencies, reading.bytes() / reading.requests());
     figures.extend(steps(job, main, extent, storage.as_deref()));
     JobComparison {
         schema: FIT_SCHEMA,
@@ -139,8 +139,9 @@ fn other_extent(job: &Profile, run: &RunResult, main: Option<&PhaseResult>) -> O
     }
 }
 
-/// Why the run's waits say nothing about the job's. `latencies` has the mean read of the job and of the run.
-fn other_storage(job: &Profile, run: &RunResult, latencies: Option<(f64, f64)>) -> Option<String> {
+/// Why the run's waits say nothing about the job's. `latencies` has the mean read of the job and of the run, and
+/// `mean_read` is the size of the run's.
+fn other_storage(job: &Profile, run: &RunResult, latencies: Option<(f64, f64)>, mean_read: f64) -> Option<String> {
     if run.simulated {
         return Some("the run was simulated".into());
     }
@@ -148,8 +149,12 @@ fn other_storage(job: &Profile, run: &RunResult, latencies: Option<(f64, f64)>) 
         return Some("the run touched no storage".into());
     }
     let is_in_run = |folder: &str| run.locations.iter().any(|location| Path::new(folder).starts_with(location));
+    let is_far = |a: f64, b: f64| a.max(b) > MAX_LATENCY_RATIO * a.min(b);
+    let size_ratio = job.traffic[0].bytes / job.traffic[0].requests / mean_read;
     match latencies {
-        Some((job, run)) if job.max(run) > MAX_LATENCY_RATIO * job.min(run) && (job - run).abs() > MAX_LATENCY_GAP => {
+        Some((job, run))
+            if is_far(job, run) && is_far(job, run * size_ratio) && (job - run).abs() > MAX_LATENCY_GAP =>
+        {
             let [job, run] = [job, run].map(human::seconds);
             Some(format!("the storage or its cache differed: a read took {job} in the job, and {run} in the run"))
         }
@@ -192,6 +197,18 @@ fn notes(job: &Profile, run: &RunResult, is_speed_unknown: bool) -> Vec<String> 
     }
     if job.has_failed {
         notes.push("The job failed, so it may have ended early.".into());
+    }
+    let [repeats, repeated_bytes] = job.traffic[0].repeated;
+    if repeats > MAX_DIFFERENCE * job.traffic[0].requests && !job.traffic[0].is_mapped {
+        notes.push(format!(
+            "{} of the job's reads, with {}, repeated what it had just read. The page cache usually serves such reads, so a \
+             model may leave them out.",
+            human::count(repeats as u64),
+            human::bytes(repeated_bytes)
+        ));
+    }
+    if job.is_slowed {
+        notes.push("strace slowed each call, so the job's times are longer than without it.".into());
     }
     if !run.plan.overrides.is_empty() {
         let changes = run.plan.overrides.iter().map(|change| format!("{}={}", change.path, change.value));

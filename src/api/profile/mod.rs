@@ -59,6 +59,7 @@ pub fn profile(recording: &Recording, model: Option<&Model>) -> Profile {
         coverage: coverage.bytes_counted.filter(|bytes| *bytes > 0).map(|counted| [coverage.bytes_seen, counted]),
         gaps: gaps::find(recording, &data, false),
         has_failed: coverage.ending == Ending::JobFailed,
+        is_slowed: recording.tool == Tool::Strace && recording.times != Times::OrderOnly,
         groups: targets.iter().map(|target| group(recording, &usages, target)).collect(),
         other_bytes,
         timeline: traffic::timeline(recording, &is_counted, least_interval),

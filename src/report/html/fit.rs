@@ -41,6 +41,6 @@ fn step_times(comparison: &JobComparison) -> Option<Chart> {
         chart.block("c1", corners(compute[side], step), 0.8, tip);
         chart.tick(middle, name.into());
     }
-    chart.legend(["compute", "wait for data"].map(String::from));
+    chart.legend(["compute time", "wait for data"].map(String::from));
     Some(chart)
 }

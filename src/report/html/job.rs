@@ -13,7 +13,7 @@ const MAX_LISTED_BURSTS: usize = 20;
 pub fn job(name: &str, job: &Profile) -> String {
     let (verdict, tone) = verdict(job);
     let mut facts = vec![format!("recorded by {}", job.tool), counted(job.ranks, "rank")];
-    facts.extend([format!("{} in {}", counted(job.events, "event"), processes(job.processes))]);
+    facts.push(format!("{} in {}", counted(job.events, "event"), processes(job.processes)));
     facts.extend(job.seconds.map(seconds));
     let sections = [
         Section::new("", summary(job)),
@@ -35,6 +35,10 @@ fn waits(job: &Profile) -> Result<&Waits, &'static str> {
     job.training.as_ref().map_err(|reason| *reason)?.waits.as_ref().map_err(|reason| *reason)
 }
 
+fn writing_seconds(job: &Profile) -> f64 {
+    job.bursts.iter().filter_map(|burst| burst.seconds).sum()
+}
+
 fn verdict(job: &Profile) -> (String, Tone) {
     let waits = match waits(job) {
         Ok(waits) => waits,
@@ -45,7 +49,7 @@ fn verdict(job: &Profile) -> (String, Tone) {
     let first = if job.epochs > 1 { ", mostly at the start of its epochs" } else { ", mostly for its first batch" };
     let tone = match share > MAX_WAIT_SHARE {
         true if waits.au < 1.0 - MAX_WAIT_SHARE => Tone::Bad,
-        false if job.gaps.is_empty() => Tone::Good,
+        false if job.gaps.is_empty() && writing_seconds(job) <= MAX_WAIT_SHARE * waits.compute_seconds => Tone::Good,
         _ => Tone::Wary,
     };
     let sentence = format!("The job waited for data for {} of its steps' time", percent(share));
@@ -61,7 +65,7 @@ fn summary(job: &Profile) -> Vec<Part> {
         tiles.push(tile("Accelerator use", percent(waits.au), "without first steps".into()));
     }
     if let Ok(training) = &job.training {
-        let aside = format!("in {}, each {}", counted(job.epochs.max(1), "epoch"), seconds(training.compute));
+        let aside = format!("of {} in {}", seconds(training.compute), counted(job.epochs.max(1), "epoch"));
         tiles.push(tile("Steps", count(training.steps.round() as u64), aside));
     }
     for (name, traffic) in ["Read", "Written"].into_iter().zip(&job.traffic) {
@@ -71,6 +75,9 @@ fn summary(job: &Profile) -> Vec<Part> {
             tiles.push(tile(name, bytes(traffic.bytes), format!("in {}", counted(traffic.requests as u64, "request"))));
         }
     }
+    if writing_seconds(job) > 0.0 {
+        tiles.push(tile("Time to write", seconds(writing_seconds(job)), "not a wait for data".into()));
+    }
     let mut parts = Vec::new();
     if !job.gaps.is_empty() {
         parts.push(Part::Text(
@@ -79,6 +86,8 @@ fn summary(job: &Profile) -> Vec<Part> {
         ));
     }
     parts.extend(job.has_failed.then(|| Part::Text("The job failed, so it may have ended early.".into(), Tone::Wary)));
+    let slowed = "strace slowed each call, so the job's times are longer than without it.";
+    parts.extend(job.is_slowed.then(|| Part::Text(slowed.into(), Tone::Wary)));
     parts.push(Part::Tiles(tiles));
     parts
 }

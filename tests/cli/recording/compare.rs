@@ -128,6 +128,23 @@ fn a_trace_without_times_has_counts_and_no_steps() {
 }
 
 #[test]
+fn repeated_reads_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(0);
+    for file in samples(&sandbox, "data", FILES) {
+        job.open(&file, "O_RDONLY");
+        [KIB, SAMPLE_BYTES, KIB].into_iter().for_each(|bytes| job.transfer("pread64", &file, 0, bytes));
+        job.on_file("close", &file);
+    }
+    job.finish(&sandbox);
+    sandbox.run("import traces --out job").exits(0);
+    run(&sandbox, "exec job/workload.wl --out run");
+    let comparison = sandbox.json("compare job run");
+    assert_eq!(figure(&comparison, "bytes_read")["job"], (FILES * 18 * KIB) as f64);
+    assert!(comparison["notes"][0].as_str().unwrap().starts_with("64 of the job's reads, with 65.5 kB, repeated"));
+}
+
+#[test]
 fn what_cannot_be_compared_is_refused() {
     let sandbox = recorded();
     sandbox.write("other.wl", "workload other {\n dataset data { format = raw; files = 4; file_size = 1 MiB }\n phase train { read = data }\n}");

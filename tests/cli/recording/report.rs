@@ -68,7 +68,7 @@ fn a_page_says_what_its_trace_cannot_tell() {
     let traces = [
         ("darshan_counters", "is unknown, because Darshan"),
         ("parent_only.strace.gz", "The recording is partial: the loader"),
-        ("dftracer", "in 2 epochs, each 50"),
+        ("dftracer", " ms in 2 epochs"),
     ];
     for (name, expected) in traces {
         let sandbox = Sandbox::new();

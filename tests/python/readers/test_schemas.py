@@ -58,6 +58,20 @@ def test_what_the_first_release_saved_is_valid(name):
     validate(json.loads((ROOT / "tests/released/1/results" / name).read_text()))
 
 
+def test_a_job_beside_its_model_is_valid(tmp_path):
+    def wlrun(*words):
+        return subprocess.run([os.environ["WLRUN"], *words], cwd=tmp_path, capture_output=True, check=False).stdout
+
+    wlrun("import", ROOT / "tests/traces/dftracer", "--out", "job")
+    (tmp_path / "disk.wl").write_text("storage disk { latency = 1 ms }")
+    wlrun("simulate", "job/workload.wl", "--storage", "disk.wl", "--out", "run")
+    for other, key in [("run", "figures"), ("job", "errors")]:
+        document = json.loads(wlrun("compare", "job", other, "--format", "json"))
+        assert document["schema"] == "wlrun.fit/1"
+        assert document[key]
+        validate(document)
+
+
 def test_a_result_without_a_key_is_not():
     result = json.loads((ROOT / "tests/released/1/results/run/result.json").read_text())
     del result["phases"][0]["au"]
