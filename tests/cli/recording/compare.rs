@@ -82,9 +82,11 @@ fn both_sides_are_measured_alike() {
     for side in ["job", "model"] {
         assert_near(&figure(&comparison, "step_compute_seconds")[side], 0.02, 0.01);
     }
-    // Neither the slow first steps nor the checkpoints count.
-    assert_near(&figure(&comparison, "step_wait_seconds")["job"], WAIT, 0.02);
-    assert_near(&figure(&comparison, "au")["job"], 0.02 / (0.02 + WAIT), 0.002);
+    // Neither the slow first steps nor the checkpoints count. The wait includes an estimate of the time to decode the
+    // batch's last sample, which is less than the time for one of its 4 files.
+    let wait = figure(&comparison, "step_wait_seconds")["job"].as_f64().unwrap();
+    assert!((0.99 * WAIT..1.25 * WAIT).contains(&wait), "{wait}");
+    assert_near(&figure(&comparison, "au")["job"], 1.0 - wait / (0.02 + WAIT), 1e-4);
     let result: Value = serde_json::from_slice(&sandbox.read("run/result.json")).unwrap();
     assert_close(&figure(&comparison, "au")["model"], result["phases"][0]["au"].as_f64().unwrap());
 
