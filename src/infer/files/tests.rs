@@ -12,7 +12,9 @@ fn reading(files: &[(String, u64)]) -> Recording {
         builder.recording.files[file as usize].size = Some(*bytes);
         let open = Action::Open { file, mode: OpenMode { reads: true, ..OpenMode::default() } };
         let read = Action::Read(Transfer { file, offset: 0, bytes: *bytes, request_size: 1 << 20, requests: 1 });
-        [open, read].map(|action| builder.push(Event { start: Nanos(time), duration: Nanos::ZERO, thread, action }));
+        for action in [open, read] {
+            builder.push(Event { start: Nanos(time), duration: Nanos::ZERO, thread, action });
+        }
     }
     builder.finish()
 }

@@ -6,7 +6,7 @@
 use super::activity::{Activity, pipe_of, waits_on};
 use super::computing::{Computing, between};
 use super::pipes::Family;
-use super::rhythm::{Gap, MIN_REGULARITY, MIN_STEPS};
+use super::rhythm::{Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_STEPS};
 use super::stats::{Span, covered, length, median, merged, span_of};
 use super::wakes::{self, HandOver, MAX_RETRY_DELAY, MAX_WAKE_DELAY};
 use crate::base::units::Nanos;
@@ -34,6 +34,7 @@ pub fn computing(
         waits.extend(waits_for_pipes(activity, family, consumer));
         let mut marks = task_marks(activity, family, consumer);
         let has_tasks = marks.len() >= MIN_STEPS;
+        waits.extend(until_next_task(waits.clone(), &marks));
         for hand_over in hand_overs.iter().filter(|hand_over| trusts_conditions || !hand_over.is_on_condition()) {
             let (waiter, waker) = (hand_over.wait.thread, hand_over.wake.thread);
             if waiter == consumer && loader.contains(&waker) {
@@ -84,6 +85,16 @@ fn waits_for_pipes(activity: &Activity, family: &Family, consumer: ThreadId) -> 
     };
     let tries = polls.chunk_by(is_retry).filter(|tries| tries.last().is_some_and(|last| ends_with_result(last)));
     tries.flatten().chain(&receives).map(|event| span_of(event)).collect()
+}
+
+/// A consumer that gives out a task right after it took a batch has not left the loader in between.
+fn until_next_task(waits: Vec<Span>, tasks: &[Nanos]) -> Vec<Span> {
+    let waits = merged(waits);
+    let since_wait = |&task: &Nanos| {
+        let wait = waits[..waits.partition_point(|wait| wait.end <= task)].last()?;
+        (task - wait.end < MIN_COMPUTE).then_some(wait.end..task)
+    };
+    tasks.iter().filter_map(since_wait).collect()
 }
 
 /// When the consumer gave out tasks, either by itself or by waking the thread that sends them.

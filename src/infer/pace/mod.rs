@@ -8,6 +8,7 @@ mod compute;
 mod computing;
 mod consumer;
 mod cpu;
+mod helpers;
 mod loader;
 mod marked;
 mod messages;

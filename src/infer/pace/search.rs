@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::activity::Activity;
+use super::activity::{Activity, has_reads};
 use super::pipes::{self, Family};
 use super::stats::{covered, merged, span_of, total};
-use super::{Found, Loop, loader, marked, own_reads, plain, rhythm, selection, turns, unpaced, wakes};
+use super::{Found, Loop, helpers, loader, marked, own_reads, plain, rhythm, selection, turns, unpaced, wakes};
 use crate::base::units::Nanos;
 use crate::recording::{ProcessId, ThreadId, Times, Tool};
 
@@ -56,7 +56,7 @@ fn of_family(activity: &Activity, family: &Family) -> Vec<Found> {
     let pool = || {
         let takes_tasks = family.workers.iter().filter(|worker| worker.task_pipe.is_some());
         let threads = takes_tasks.flat_map(|worker| activity.threads_of(worker.process));
-        pool(activity, &threads.copied().collect::<Vec<_>>())
+        pool(activity, &threads.copied().collect::<Vec<_>>(), None)
     };
     let loops = consumer_or_pool(loader::with_processes(activity, family, &hand_overs), pool);
     if loops.is_empty() { unpaced::with_processes(activity, family).into_iter().collect() } else { loops }
@@ -79,7 +79,7 @@ fn in_process(activity: &Activity, process: ProcessId) -> Vec<Found> {
     if steps(&alone) * 2 > steps(&in_main) {
         return alone.into_iter().collect();
     }
-    let loops = consumer_or_pool(in_main, || pool(activity, activity.threads_of(process)));
+    let loops = consumer_or_pool(in_main, || pool(activity, activity.threads_of(process), main));
     if !loops.is_empty() && !loops.iter().all(|found| is_bystander(activity, found)) {
         return loops;
     }
@@ -98,10 +98,18 @@ fn in_process(activity: &Activity, process: ProcessId) -> Vec<Found> {
 }
 
 /// The loops of those threads that read and then compute. If few of them seem to, they were only interrupted.
-fn pool(activity: &Activity, threads: &[ThreadId]) -> Vec<Found> {
+/// The `owner` of the pool may read before the pool starts.
+fn pool(activity: &Activity, threads: &[ThreadId], owner: Option<ThreadId>) -> Vec<Found> {
     let loops = threads.iter().filter_map(|&thread| own_reads::in_pool(activity, thread));
     let loops: Vec<Found> = loops.filter(|found| found.compute() >= MIN_TASK_TIME).collect();
-    let readers = threads.iter().filter(|&&thread| activity.of(thread).reads > 0).count();
+    let start = loops.iter().map(|found| found.training.start).min().unwrap_or(Nanos::ZERO);
+    let reads_for_pool = |&thread: &ThreadId| {
+        let timeline = activity.of(thread);
+        let has_only_set_up = Some(thread) == owner && !has_reads(&timeline.accesses, &(start..Nanos::MAX));
+        timeline.reads > 0 && !has_only_set_up
+    };
+    let readers: Vec<ThreadId> = threads.iter().copied().filter(reads_for_pool).collect();
+    let readers = readers.len() - helpers::of_loops(activity, &loops, &readers).len();
     let has_long_steps = loops.iter().any(|found| found.compute() >= MIN_TASK_TIME * 4);
     if has_long_steps || loops.len() * 4 >= readers * 3 { loops } else { Vec::new() }
 }

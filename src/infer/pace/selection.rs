@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::Found;
 use super::activity::Activity;
 use super::stats::total;
+use super::{Found, helpers};
 use crate::base::units::Nanos;
 
 /// A loop with less than this part of the busiest loop's reads only sets up or looks on.
@@ -31,9 +31,11 @@ pub fn accelerators(activity: &Activity, mut found: Vec<Found>) -> Vec<Found> {
     let most = found.iter().map(reads).max().unwrap_or(0);
     found.retain(|one| reads(one) * MIN_READ_SHARE >= most);
 
-    let all_reads: u64 = activity.processes().map(|process| activity.reads_of(activity.threads_of(process))).sum();
+    let readers: Vec<_> = activity.processes().flat_map(|process| activity.readers_in(process)).collect();
+    let explained_reads =
+        || found.iter().map(reads).sum::<u64>() + activity.reads_of(&helpers::of_loops(activity, &found, &readers));
     let is_faint = !with_loader && found.iter().all(|one| one.compute() < MAX_FAINT_COMPUTE);
-    if is_faint && found.iter().map(reads).sum::<u64>() * 3 < all_reads {
+    if is_faint && explained_reads() * 3 < activity.reads_of(&readers) {
         found.clear();
     }
     found

@@ -15,6 +15,8 @@ pub const MIN_FORWARD_SHARE: f64 = 0.85;
 const MEDIAN_DISTANCE: f64 = 0.2929;
 /// A window shows only among this many moves.
 const MIN_MOVES: usize = 64;
+/// Among fewer moves than this, nearly all may go backwards by chance.
+const MIN_REVERSED_MOVES: usize = 16;
 /// This many pieces tell whether a job goes forward.
 const MAX_TRIED_PIECES: usize = 100_000;
 /// Within windows, only this share of the moves may leave the window, as a move to the next file does.
@@ -230,7 +232,7 @@ impl Places {
         if forward >= MIN_FORWARD_SHARE {
             return Sequence::InOrder { stride: self.stride(units) };
         }
-        if forward <= 1.0 - MIN_FORWARD_SHARE && self.moves.len() >= 8 {
+        if forward <= 1.0 - MIN_FORWARD_SHARE && self.moves.len() >= MIN_REVERSED_MOVES {
             return Sequence::Reversed;
         }
         let distance = quantile(self.moves.iter().map(|(distance, _)| distance.abs()), 0.5).unwrap_or(0.0);

@@ -15,9 +15,12 @@ struct Loader {
     skew: f64,
     compute: f64,
     pins_memory: bool,
+    /// The time between a batch's arrival and the next task.
+    unpacking: f64,
 }
 
-const FED: Loader = Loader { workers: 3, prefetch: 6, latency: 0.1, skew: 0.0, compute: 40.0, pins_memory: false };
+const FED: Loader =
+    Loader { workers: 3, prefetch: 6, latency: 0.1, skew: 0.0, compute: 40.0, pins_memory: false, unpacking: 0.0 };
 
 impl Loader {
     /// Runs one epoch with new workers, and returns its end. Each worker first spends 900 ms of CPU time on imports.
@@ -61,6 +64,7 @@ impl Loader {
                 job.push(main, time, 0.0, Action::Receive { pipe: results, bytes: 500 });
                 received[next] = true;
             }
+            time += self.unpacking;
             if ready.len() < BATCHES {
                 ready.push(give_task(job, ready.len(), time));
             }
@@ -105,6 +109,13 @@ fn a_fed_loop_and_a_starved_loop_have_the_same_compute() {
             assert_eq!((pace.workers.value, pace.prefetch.value, pace.workers_make_batches), (3, 6, true), "{case}");
         }
     }
+}
+
+#[test]
+fn the_time_between_a_batch_and_the_next_task_is_no_compute() {
+    let pace = Loader { compute: 10.0, unpacking: 0.6, ..FED }.job(1).pace();
+    assert_compute(&pace, 10.0);
+    assert_eq!(step_counts(&pace), [BATCHES]);
 }
 
 #[test]

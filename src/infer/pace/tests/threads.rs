@@ -2,7 +2,7 @@
 
 use super::job::{Job, assert_compute, step_counts};
 use crate::infer::outline::Evidence;
-use crate::recording::{Action, Channel, Transfer};
+use crate::recording::{Action, Channel, OpenMode, Transfer};
 
 /// A producer puts 30 batches into a queue of 4. For half of each step, the loop waits for a thread that computes.
 fn producer(queue: Channel, latency: f64) -> Job {
@@ -190,4 +190,32 @@ fn streamed_files_count_as_workers_and_not_the_threads_that_take_turns_on_them()
     let pace = job.pace();
     assert_compute(&pace, 30.0);
     assert_eq!((pace.workers.value, pace.workers.evidence), (2, Evidence::Inferred));
+}
+
+/// Two threads each open a file, let another thread read its 8 parts, and then compute for 10 ms.
+#[test]
+fn a_pool_whose_threads_read_through_helpers_has_short_steps_too() {
+    let mut job = Job::new();
+    let main = job.process(None, None, 0.0);
+    let start = job.load(main, 0.0, 1, 1.0, 20.0);
+    for index in 0..2 {
+        let [thread, helper] = [(); 2].map(|()| job.thread_beside(main));
+        for task in 0..16 {
+            let time = start + 12.0 * f64::from(task) + 5.0 * f64::from(index);
+            let file = job.builder.file(&format!("/data/{index}-{task}"));
+            let part = |part: u32| {
+                let offset = u64::from(part) << 20;
+                Action::Read(Transfer { file, offset, bytes: 1 << 20, request_size: 1 << 20, requests: 1 })
+            };
+            job.push(thread, time, 0.0, Action::Open { file, mode: OpenMode { reads: true, ..OpenMode::default() } });
+            job.push(thread, time, 0.1, part(8));
+            job.wait(thread, Channel::Condition, time + 0.1, time + 2.0);
+            (0..8).for_each(|turn| job.push(helper, time + 0.2 * f64::from(turn + 1), 0.2, part(turn)));
+            job.wait(helper, Channel::Condition, time + 1.9, time + 12.1);
+            job.push(thread, time + 2.0, 0.0, Action::Close { file });
+        }
+    }
+    let pace = job.pace();
+    assert_compute(&pace, 10.0);
+    assert_eq!((step_counts(&pace), pace.workers.value), (vec![16; 2], 0));
 }

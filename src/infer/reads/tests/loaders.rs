@@ -257,7 +257,9 @@ fn columns_that_the_job_leaves_out_are_not_selected() {
     for number in 0..8 {
         let file = script.file(&format!("/d/{number}.table"), 4_000_000);
         script.open(thread, file);
-        [0, 2_000_000].map(|start| script.read(thread, file, start..start + 1_000_000, 1_000_000));
+        for start in [0, 2_000_000] {
+            script.read(thread, file, start..start + 1_000_000, 1_000_000);
+        }
     }
     let part = |(name, start): (&str, u64)| NamedPart {
         name: name.into(),

@@ -44,3 +44,16 @@ fn ranks_divide_the_blocks_or_each_take_all() {
     let own_orders = [shuffled(4096, 0), shuffled(4096, 1)];
     assert_eq!(stream(&own_orders), " | repeat(ranks) | shard(contiguous) | blocks(4 KiB) | shuffle");
 }
+
+/// Eight threads each read two whole files, and seven of them happen to take the later file first.
+#[test]
+fn a_few_moves_back_are_no_reversed_order() {
+    let mut script = Script::new(1);
+    let threads = [(); 8].map(|()| script.process(0));
+    let files = [13, 2, 4, 10, 15, 7, 6, 11, 8, 14, 0, 5, 9, 3, 1, 12];
+    for (file, thread) in files.into_iter().zip([0, 1, 2, 3, 4, 5, 6, 7, 0, 6, 1, 3, 7, 2, 5, 4]) {
+        script.picture(threads[thread], &format!("/d/{file:02}.dat"), 100_000);
+    }
+    let phases = script.phases();
+    assert!(phases.contains("read = data | shuffle"), "{phases}");
+}
