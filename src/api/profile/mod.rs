@@ -11,7 +11,7 @@ pub use comparison::compare;
 pub use kinship::is_related;
 
 use super::infer::gaps;
-use crate::infer::files::common_folder;
+use crate::infer::files::{classify, common_folder};
 use crate::infer::usage::{self, Usage};
 use crate::infer::{Model, Target, WrittenBurst};
 use crate::recording::{Ending, FileId, Recording, Times, Tool};
@@ -47,6 +47,7 @@ pub fn profile(recording: &Recording, model: Option<&Model>) -> Profile {
     let training = training.and_then(|model| training::training(recording, model, traffic[0].is_mapped));
     let least_interval = training.as_ref().map_or(0.0, |training| 2.0 * training.compute);
     let data = targets.iter().flat_map(|target| &target.files).flatten().copied().collect();
+    let sizes = classify(recording, &[]).sizes;
     let coverage = &recording.coverage;
     let end = recording.events.iter().map(|event| event.end()).max();
     Profile {
@@ -60,7 +61,7 @@ pub fn profile(recording: &Recording, model: Option<&Model>) -> Profile {
         gaps: gaps::find(recording, &data, false),
         has_failed: coverage.ending == Ending::JobFailed,
         is_slowed: recording.tool == Tool::Strace && recording.times != Times::OrderOnly,
-        groups: targets.iter().map(|target| group(recording, &usages, target)).collect(),
+        groups: targets.iter().map(|target| group(recording, &usages, &sizes, target)).collect(),
         other_bytes,
         timeline: traffic::timeline(recording, &is_counted, least_interval),
         traffic,
@@ -85,20 +86,16 @@ fn sum(usages: &[[Usage; 2]], files: &[FileId], direction: usize) -> Usage {
     total
 }
 
-fn group(recording: &Recording, usages: &[[Usage; 2]], target: &Target) -> FileGroup {
+fn group(recording: &Recording, usages: &[[Usage; 2]], sizes: &[u64], target: &Target) -> FileGroup {
     let used = [0, 1].map(|direction| sum(usages, &target.files[direction], direction));
     // A name that a file got by a rename has no traffic of its own.
     let has_traffic = |file: &FileId| usages[*file as usize].iter().any(|usage| *usage != Usage::default());
     let files: BTreeSet<FileId> = target.files.iter().flatten().copied().filter(has_traffic).collect();
-    let length = |file: &FileId| {
-        let moved = usages[*file as usize].iter().map(|usage| usage.bytes.max(usage.mapped_bytes)).fold(0.0, f64::max);
-        recording.file(*file).size.filter(|size| *size > 0).map_or(moved, |size| size as f64)
-    };
     FileGroup {
         name: target.name.clone(),
         folder: common_folder(files.iter().map(|file| recording.file(*file).path.as_str())).into(),
         files: files.len() as u64,
-        stored_bytes: files.iter().map(length).sum(),
+        stored_bytes: files.iter().map(|file| sizes[*file as usize] as f64).sum(),
         bytes: used.map(|usage| (!usage.is_mapped()).then_some(usage.bytes)),
         opens: used[0].opens + used[1].opens,
     }
