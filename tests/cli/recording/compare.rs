@@ -82,9 +82,11 @@ fn both_sides_are_measured_alike() {
     for side in ["job", "model"] {
         assert_near(&figure(&comparison, "step_compute_seconds")[side], 0.02, 0.01);
     }
-    // Neither the slow first steps nor the checkpoints count.
-    assert_near(&figure(&comparison, "step_wait_seconds")["job"], WAIT, 0.02);
-    assert_near(&figure(&comparison, "au")["job"], 0.02 / (0.02 + WAIT), 0.002);
+    // Neither the slow first steps nor the checkpoints count. The wait includes an estimate of the time to decode the
+    // batch's last sample, which is less than the time for one of its 4 files.
+    let wait = figure(&comparison, "step_wait_seconds")["job"].as_f64().unwrap();
+    assert!((0.99 * WAIT..1.25 * WAIT).contains(&wait), "{wait}");
+    assert_near(&figure(&comparison, "au")["job"], 1.0 - wait / (0.02 + WAIT), 1e-4);
     let result: Value = serde_json::from_slice(&sandbox.read("run/result.json")).unwrap();
     assert_close(&figure(&comparison, "au")["model"], result["phases"][0]["au"].as_f64().unwrap());
 
@@ -125,6 +127,23 @@ fn a_trace_without_times_has_counts_and_no_steps() {
         assert!(figure(&comparison, name)["job"].is_null());
         assert_withheld(&comparison, name, "the trace has no times");
     }
+}
+
+#[test]
+fn repeated_reads_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(0);
+    for file in samples(&sandbox, "data", FILES) {
+        job.open(&file, "O_RDONLY");
+        [KIB, SAMPLE_BYTES, KIB].into_iter().for_each(|bytes| job.transfer("pread64", &file, 0, bytes));
+        job.on_file("close", &file);
+    }
+    job.finish(&sandbox);
+    sandbox.run("import traces --out job").exits(0);
+    run(&sandbox, "exec job/workload.wl --out run");
+    let comparison = sandbox.json("compare job run");
+    assert_eq!(figure(&comparison, "bytes_read")["job"], (FILES * 18 * KIB) as f64);
+    assert!(comparison["notes"][0].as_str().unwrap().starts_with("64 of the job's reads, with 65.5 kB, repeated"));
 }
 
 #[test]
