@@ -146,9 +146,12 @@ impl Writer<'_> {
         let in_steps = batch_samples * self.step_times.len() as f64;
         // A job that has read everything to the end has used it, even if a few of its steps were not told apart.
         let passes_read = self.samples_read() / self.samples_per_pass();
+        // A loop that reads single samples for itself reads none ahead.
+        let uses_all_reads = self.job.pace.workers.value == 0 && first.units.unit.is_one_sample() && !first.is_mapped;
         let has_finished = !self.job.is_cut_short()
             && is_near(passes_read, passes_read.round(), 0.005)
-            && is_near(in_steps, self.samples_read(), if first.units.unit.is_one_sample() { 0.35 } else { 0.15 });
+            && (uses_all_reads
+                || is_near(in_steps, self.samples_read(), if first.units.unit.is_one_sample() { 0.35 } else { 0.15 }));
         let samples = if batch.is_none() || has_finished { self.samples_read() } else { in_steps };
         let readers = f64::from(self.job.pace.workers.value.max(1)) * f64::from(self.job.ranks);
         let bursts = self.activity.bursts;
