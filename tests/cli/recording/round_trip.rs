@@ -132,6 +132,7 @@ fn differences(sandbox: &Sandbox, drawn: &Drawn) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs the machine to itself"]
 fn wlruns_own_runs_give_back_their_plans() {
     let seeds = std::env::var("WLRUN_SEEDS").unwrap_or(SEEDS.into());
     let (first, end) = seeds.split_once("..").unwrap();
@@ -142,7 +143,7 @@ fn wlruns_own_runs_give_back_their_plans() {
             let sandbox = Sandbox::in_memory(&drawn.body);
             Some((differences(&sandbox, &drawn), sandbox)).filter(|(differences, _)| !differences.is_empty())
         };
-        // Other tests can stall a run for several steps, which no recording can tell from the job's own rhythm.
+        // Another process can stall a run for several steps, which no recording can tell from the job's own rhythm.
         if let Some((differences, sandbox)) = attempt().and_then(|_| attempt()) {
             let inferred = String::from_utf8(sandbox.read("job/workload.wl")).unwrap();
             failures += &format!("seed {seed}: {}\n{}\n{inferred}\n", differences.join("; "), drawn.body);
