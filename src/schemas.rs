@@ -13,7 +13,7 @@ use crate::result::{
 /// Documents of earlier releases lack these keys, so no schema may require them.
 const ADDED_KEYS: &str = "cached_share candidates cores_per_accelerator cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
     goodput headline held inconclusive locations longest_stall_seconds min_seconds mismatch names \
-    seconds_to_first_step sets stall_read_seconds stalled_seconds \
+    seconds_to_first_step sequential_share sets stall_read_seconds stalled_seconds \
     supply usable_cores wall_seconds";
 
 fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>) -> Value {

@@ -120,7 +120,7 @@ pub struct PhaseResult {
     pub(crate) timeline: Option<Timeline>,
     pub(crate) access_pattern: Option<Pattern>,
     /// The share of the first planned reads that start where a recent read of the same file ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub(crate) sequential_share: Option<f64>,
     /// How many epochs were begun. Only the first thousand are listed.
     pub(crate) epochs_run: u64,

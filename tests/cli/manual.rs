@@ -16,7 +16,8 @@ const SMALL: &str = "dataset data { format = raw; files = 16; file_size = 100 kB
     phase train { read = data | shard; batch = 1; compute = 5 ms; min_au = 1% }";
 
 /// Commands with these words take minutes, hundreds of GB or another machine. Only their arguments are checked.
-const TOO_MUCH: [&str; 7] = ["gen $W", "exec $W", "results/", "s3://", "probe", "exec std/warehouse", "exec std/io500"];
+const TOO_MUCH: [&str; 8] =
+    ["max job/", "gen $W", "exec $W", "results/", "s3://", "probe", "exec std/warehouse", "exec std/io500"];
 
 fn examples(language: &str) -> Vec<(String, String)> {
     let root = env!("CARGO_MANIFEST_DIR");
@@ -59,6 +60,8 @@ fn every_command_runs() {
     sandbox.write("job.fio", "[job]\nrw=read\nsize=1m");
     (0..64).for_each(|index| sandbox.write(&format!("imagenet/train/{index}.bin"), "a sample"));
     sandbox.shell("mkdir workloads; for f in train.wl in.wl workloads/w.wl; do cp w.wl $f; done").exits(0);
+    let traces = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/traces");
+    sandbox.shell(&format!("cp {traces}/full.strace.gz job.strace; cp -r {traces}/strace_ff logs")).exits(0);
     let (mut variables, mut count) = (String::new(), 0);
     for (page, line) in examples("sh").iter().flat_map(|(page, text)| text.lines().map(move |line| (page, line))) {
         if line.starts_with("W=") {
@@ -68,9 +71,16 @@ fn every_command_runs() {
             continue;
         };
         let arguments = arguments.split(" #").next().unwrap().replace("/mnt/test", "mnt").replace("/data/", "");
+        let arguments = arguments.replace("/mnt/other", "imagenet/train").replace("/shared/job", "job");
+        if arguments.contains("--out job") {
+            sandbox.shell("rm -rf job").exits(0);
+        }
         let arguments = match arguments.split_once(" > ~").map_or(&*arguments, |(command, _)| command) {
             command if TOO_MUCH.iter().any(|words| command.contains(words)) => {
                 format!("{} --help", command.split(" > ").next().unwrap())
+            }
+            command if command.starts_with("record ") => {
+                format!("{} -- cat imagenet/train/*", command.split(" -- ").next().unwrap())
             }
             "exec workload.wl" => "exec workload.wl --set train.min_au=1%".into(),
             command => command.replace("ranks=32", "ranks=4").replace("ranks=64", "ranks=4"),

@@ -49,3 +49,10 @@ fn a_model_says_what_its_trace_lacks() {
     sandbox.write("untimed", "open(\"/d/a\", O_RDONLY) = 3\nread(3, \"\", 9000000) = 9000000\n");
     assert!(sandbox.run("import untimed").exits(0).stderr.contains("the trace has no times"));
 }
+
+/// `tests/traces/stored_v1` is `full.strace.gz` as the first version of the stored format has it. It must never change.
+#[test]
+fn a_stored_recording_gives_the_workload_of_its_trace() {
+    let sandbox = Sandbox::new();
+    assert_eq!(import(&sandbox, "stored_v1"), import(&sandbox, "full.strace.gz"));
+}
