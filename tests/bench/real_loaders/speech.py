@@ -22,7 +22,8 @@ def write(folder: Path) -> None:
 
 def load(path: Path) -> bytes:
     with wave.open(str(path)) as sound:
-        return sound.readframes(sound.getnframes())
+        frames: bytes = sound.readframes(sound.getnframes())
+    return frames
 
 
 def batches(folder: Path, job: Job) -> Iterable[object]:

@@ -38,19 +38,19 @@
 ((field name: (path (identifier) @property .))
   (#any-of? @property ; fields
     "accelerator" "after" "aggregators" "all_reduce" "arrays" "background" "backing" "bandwidth" "barrier" "batch"
-    "block" "cache" "capacity" "chunk_shape" "cites" "cluster" "column_layout" "column_order" "compress_ratio"
-    "compression" "compute" "copy" "cores" "count" "coverage" "credentials" "data_parallel" "datasync" "decode"
-    "dedup_ratio" "delete" "deliver" "depth" "devices" "directories" "duration" "each" "endpoints" "epochs" "every"
-    "existing" "ffn" "file_size" "files" "first_request" "folders" "format" "fsync" "header" "heads" "hidden"
-    "hosts" "interconnect" "io" "iops" "jobs" "keep" "kv_heads" "latency" "layers" "layout" "length" "link"
-    "link_shared_by" "list" "load" "may_change" "memory" "message" "min_au" "mix" "mkdir" "mlpstorage" "names"
-    "network" "open" "open_latency" "open_sync" "optimizer" "order" "otherwise" "partitions" "path" "pause"
-    "persistent_workers" "pipeline_parallel" "popularity" "prefetch" "prefill" "preprocess" "preprocess_sleeps"
-    "ranks" "rate" "read" "read_ahead" "references" "region" "rename" "request" "require" "reshuffle" "retries"
-    "rules" "sample_size" "samples_per_chunk" "samples_per_file" "samples_per_shard" "save" "scope" "score" "seed"
-    "shape" "share" "shift" "size" "skip_lines" "stat" "steps" "storage" "stream_seed" "suggest" "sync_every"
-    "tensor_parallel" "think" "timeout" "to" "transform" "type" "url" "vocab" "warmup" "weights" "when" "workers"
-    "write" "write_bandwidth" "writers" "zero"))
+    "block" "cache" "capacity" "caveat" "chunk_shape" "cites" "cluster" "column_layout" "column_order"
+    "compress_ratio" "compression" "compute" "copy" "cores" "count" "coverage" "credentials" "data_parallel"
+    "datasync" "decode" "dedup_ratio" "default_data" "delete" "deliver" "depth" "devices" "directories" "duration"
+    "each" "endpoints" "epochs" "every" "existing" "ffn" "file_size" "files" "first_request" "folders"
+    "footer_request" "format" "fsync" "header" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep"
+    "kv_heads" "latency" "layers" "layout" "length" "link" "link_shared_by" "list" "load" "may_change" "memory"
+    "message" "min_au" "mix" "mkdir" "mlpstorage" "names" "network" "open" "open_latency" "open_sync" "optimizer"
+    "order" "otherwise" "partitions" "path" "pause" "persistent_workers" "pipeline_parallel" "popularity" "prefetch"
+    "prefill" "preprocess" "preprocess_sleeps" "ranks" "rate" "read" "read_ahead" "references" "region" "rename"
+    "request" "require" "reshuffle" "retries" "rules" "sample_size" "samples_per_chunk" "samples_per_file"
+    "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift" "size" "skip_lines" "stat" "steps"
+    "storage" "stream_seed" "suggest" "sync_every" "tensor_parallel" "think" "timeout" "to" "transform" "type" "url"
+    "vocab" "warmup" "weights" "when" "workers" "write" "write_bandwidth" "writers" "zero"))
 
 ((reference) @constant.builtin
   (#any-of? @constant.builtin ; words
