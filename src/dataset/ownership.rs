@@ -42,7 +42,7 @@ impl Foreign {
     }
 
     pub fn orphan(path: &Path) -> Self {
-        let reason = "may be the only copy of its data, because its source is gone".into();
+        let reason = "may be the only copy of its data, because its source is gone or shorter".into();
         Self { path: path.into(), reason, is_orphan: true }
     }
 }

@@ -46,7 +46,7 @@ fn cleaned(outcome: &DataChange) -> String {
     };
     for (paths, reason) in [
         (&outcome.foreign_files, "which is not as wlrun wrote it"),
-        (&outcome.orphaned_files, "because its source is gone"),
+        (&outcome.orphaned_files, "because its source is gone or shorter"),
     ] {
         for path in paths.iter().take(MAX_NAMED) {
             text += &format!("\n  left {path}, {reason}");

@@ -115,7 +115,7 @@ pub struct Call {
     pub seconds: Option<f64>,
 }
 
-/// Writes that belong together, such as those of one checkpoint.
+/// Writes that belong together, such as one checkpoint's writes.
 pub struct WriteBurst {
     pub name: String,
     pub after_step: u64,

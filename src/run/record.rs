@@ -196,8 +196,8 @@ impl Record {
         let bytes = data_bytes(&sum).as_f64();
         let mut cached = 0.0;
         if let Some(evidence) = measured.cache {
-            let major_faults = self.usage.major_faults.and(usage.major_faults);
-            cached = bytes * caching::cached_share(epoch, report, evidence, major_faults);
+            // The faults of phases that run at the same time can only lower this share.
+            cached = bytes * caching::cached_share(epoch, report, evidence, usage.major_faults);
             self.add_reads(bytes, cached);
         }
         let is_credible = |fetched: &u64| self.is_credible(*fetched, bytes - cached);

@@ -14,7 +14,7 @@ use crate::base::stamp::Stamp;
 pub struct Sightings {
     /// The absolute paths of folders, manifests and other files that no phase opens. A missing one has no stamp.
     pub paths: Vec<(OsString, Option<Stamp>)>,
-    /// Those of `paths` that are folders inside a data file, and hold only chunks. They are in ascending order.
+    /// The `paths` that are folders inside a data file, and hold only chunks. They are in ascending order.
     pub chunk_folders: Vec<OsString>,
     /// The objects inside data files that are folders, by their paths from the dataset's root.
     pub objects: Vec<(Box<str>, Stamp)>,

@@ -96,7 +96,8 @@ impl Case<'_> {
         // Read-around serves many samples from memory, but the storage may be too slow for the read-around itself.
         let has_fetched_more = self.fetched().is_some_and(|(fetched, _)| fetched > self.result.bytes as f64);
         let is_counted = self.result.device_bytes.is_some();
-        if has_fetched_more && (is_counted || self.phase.cache == Cache::Cold) && !self.is_fed() {
+        let held_floor = self.is_fed() || self.result.inconclusive == Some(Doubt::Cached);
+        if has_fetched_more && (is_counted || self.phase.cache == Cache::Cold) && !held_floor {
             return None;
         }
         let sets = match self.phase.cache {

@@ -147,7 +147,7 @@ pub fn joining_rows(name: &str, data: &Data) -> Result<String, Error> {
     Ok(format!(
         "# Your training job, with the loader `{name}`. Check each value that is marked GUESS.\n\
          workload training {{\nranks = 1  # one for each accelerator\n\n{datasets}\nphase train {{\n\
-         # GUESS: a sample is one row of each array. If every row is a sample, run `init` with `--loader {name}`.\n\
+         # GUESS: a sample is one row of each array. If the arrays hold different samples, run `init` with `--loader {name}`.\n\
          each = [{each}]\norder = strict\nbatch = {batch}  # GUESS: your `batch_size`\n\
          workers = {workers}  # GUESS: your `num_workers`, which may be 0\n\
          prefetch = 2 * workers  # `prefetch_factor` times `num_workers`\n{access}{TIMES}epochs = 1\n\

@@ -119,7 +119,8 @@ impl<'a> Findings<'a> {
 }
 
 impl Original<'_> {
-    /// Returns the source's folder if it still has the claimed file, and not merely a link into the `copy`.
+    /// Returns the source's folder if it still has the claimed file. A shorter file does not count, since it may have been
+    /// cut off, and nor does a link into the `copy`.
     fn holding(&self, claim: &Claim, copy: &Directory) -> Option<&Directory> {
         let directory = self.directory.as_ref()?;
         if self.known.contains(&claim.source) {
@@ -128,7 +129,7 @@ impl Original<'_> {
         let name = &claim.source.name;
         let real_path = |directory: &Directory| directory.path().join(name).canonicalize().ok();
         let are_local = !directory.location.is_remote() && !copy.location.is_remote();
-        let exists = matches!(directory.node(name), Ok(Node::File { .. }));
+        let exists = matches!(directory.node(name), Ok(Node::File { len, .. }) if len >= claim.source.len);
         (exists && !(are_local && real_path(directory) == real_path(copy))).then_some(directory)
     }
 }

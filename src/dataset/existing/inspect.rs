@@ -206,7 +206,10 @@ pub fn inspect(
         kind.certainty = Certainty::Known;
         glob.get_or_insert_with(|| roles::glob_of_names(&kind.files));
     }
-    kind.check_is_known(&directory, "add `--as raw`, which gives `format = raw`")?;
+    kind.check_is_known(
+        &directory,
+        "add `--as raw`, which gives `format = raw`; for a model's checkpoints, also give `init` `--loader weights`",
+    )?;
     fields::check_text_fields(given, kind.format)?;
     let is_divided = given.sample_bytes.or(given.samples_per_file).is_some();
     if matches!(kind.certainty, Certainty::Assumed) && !is_divided {
@@ -304,6 +307,9 @@ pub fn inspect(
     } else {
         None
     };
+    if scope == Scope::TrainingSplit && pairs.is_none() {
+        notes.extend(roles::note_on_unpaired(files));
+    }
     let arrays: Option<Vec<ArrayRows>> = arrays.into_inner().expect("no thread panics").into_iter().collect();
     let (row_parts, rows) = arrays.and_then(row_parts).unwrap_or_default();
     Ok(DataSummary {

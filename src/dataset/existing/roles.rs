@@ -26,6 +26,15 @@ pub fn pairs<'a>(files: impl Iterator<Item = (&'a Kind, &'a Found)>) -> Option<[
     Some([side(&images, &masks)?, side(&masks, &images)?])
 }
 
+/// A note for files of which some, but not half, are in a folder of masks.
+pub fn note_on_unpaired(files: &[Found]) -> Option<String> {
+    let masks = files.iter().filter(|file| file.folders().any(is_mask_folder)).count();
+    let others = files.len() - masks;
+    (masks > 0 && others > 0).then(|| {
+        format!("{masks} files look like masks or labels of the other {others}, but do not pair up, so each file is a sample")
+    })
+}
+
 fn side<'a>(files: &[(&Kind, &'a Found)], others: &[(&Kind, &Found)]) -> Option<(Format, Vec<&'a Found>)> {
     let (kind, first) = files.first()?;
     let is_in = |(_, file): &(&Kind, &Found), name: &str| file.folders().any(|folder| folder == name);

@@ -7,7 +7,7 @@ use super::stats::merged;
 use super::{Found, Step};
 use crate::recording::{Action, Event, FileId, ThreadId};
 
-/// Those of `threads` that open no data, and mostly read the files of `loops` while one of these waits for its data.
+/// The `threads` that open no data, and mostly read the files of `loops` while one of these waits for its data.
 pub fn of_loops(activity: &Activity, loops: &[Found], threads: &[ThreadId]) -> Vec<ThreadId> {
     let opened_by = |thread: ThreadId| {
         let opens = activity.of(thread).accesses.iter().filter(|event| matches!(event.action, Action::Open { .. }));

@@ -21,7 +21,7 @@ pub fn with_processes(activity: &Activity, family: &Family, hand_overs: &[HandOv
     let processes = &activity.recording.processes;
     let start = family.workers.iter().map(|worker| processes[worker.process as usize].start).min()?;
 
-    // A thread that only receives the batches, as that of `pin_memory` does, passes them on to the main thread.
+    // A thread that only receives the batches, as the thread of `pin_memory` does, passes them on to the main thread.
     let busiest = receivers.iter().copied().max_by_key(|&thread| results(thread));
     let mut candidates = activity.main_thread(family.process).into_iter().chain(busiest);
     let computing_of =

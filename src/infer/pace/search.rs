@@ -127,8 +127,8 @@ fn consumer_or_pool(consumer: Option<Found>, pool: impl FnOnce() -> Vec<Found>) 
     vec![consumer]
 }
 
-/// Whether the steps may be another thread's rhythm: that of the checkpoints, as a thread that supervises them sees it, or
-/// that of a reader that waits for its turn.
+/// Whether the steps may be another thread's rhythm. A thread that supervises checkpoints has a rhythm, and so does a
+/// reader that waits for its turn.
 fn is_bystander(activity: &Activity, found: &Found) -> bool {
     let Loop { consumer, steps, .. } = &found.training;
     let timeline = activity.of(*consumer);

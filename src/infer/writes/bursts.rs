@@ -13,7 +13,7 @@ const MIN_PAUSE: Nanos = Nanos(100_000_000);
 /// Bursts in a job without steps count only if the largest has at most this many times the bytes of the smallest.
 const MAX_BURST_RATIO: f64 = 1.25;
 
-/// Writes that belong together, such as those of one checkpoint.
+/// Writes that belong together, such as one checkpoint's writes.
 #[derive(Clone, Copy, Debug)]
 pub struct Burst<'a> {
     pub writes: &'a [Access<'a>],

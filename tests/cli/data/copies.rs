@@ -94,6 +94,12 @@ fn a_copy_whose_source_is_gone_is_neither_replaced_nor_removed() {
     let link_to_copy = format!("mv wl-data/a/1.bin away; ln -s $PWD/{COPY}/a/1.bin wl-data/a/1.bin");
     for (lose, restore, refusal, kept) in [
         ("mv wl-data/a/1.bin away", "mv away wl-data/a/1.bin", "foreign_folder", &["a/1.bin"][..]),
+        (
+            "mv wl-data/a/1.bin away; printf x >wl-data/a/1.bin",
+            "mv away wl-data/a/1.bin",
+            "foreign_folder",
+            &["a/1.bin"],
+        ),
         (&link_to_copy, "mv away wl-data/a/1.bin", "foreign_folder", &["a/1.bin"]),
         ("mv wl-data away", "mv away wl-data", "missing_data", &["3.bin", "a/1.bin", "b/deep/2.bin"]),
     ] {

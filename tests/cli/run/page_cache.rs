@@ -62,3 +62,21 @@ fn the_start_of_a_dataset_far_larger_than_memory_is_evicted() {
     assert_eq!(phase["cache"]["outcome"], "evicted");
     assert!(phase["device_bytes"].as_u64() >= phase["bytes"].as_u64());
 }
+
+#[test]
+fn a_mapped_member_that_read_around_serves_is_from_memory() {
+    // A window of read-around is at least 128 KiB, so at most 1 of 64 samples can fault.
+    let sandbox = Sandbox::with(
+        "dataset rows { format = raw; files = 1; samples_per_file = 2048; sample_size = 2 KiB }
+        dataset labels extends rows { sample_size = 8 B }
+        phase p {
+          each = [row, label]; io = mmap; open = at_start; batch = 64; workers = 0; compute = 5 ms; min_au = 1%
+          phase row { read = rows | samples | shuffle }
+          phase label { read = labels | samples | shuffle }
+        }",
+    );
+    let result = sandbox.run("exec w.wl --format json").exits(1).json();
+    let row = result["phases"].as_array().unwrap().iter().find(|phase| phase["name"] == "row").unwrap();
+    assert!(row["cached_share"].as_f64().unwrap() > 0.9, "{row}");
+    assert_eq!(result["phases"][0]["diagnosis"]["cause"], "cache");
+}

@@ -263,3 +263,10 @@ def test_slow_read_around_is_not_blamed_on_a_cache(tmp_path, wlrun):
     assert train["cached_share"] > 0.5
     assert train["diagnosis"]["cause"] == "bandwidth"
     assert train["stalled_seconds"] == 0
+
+
+def test_masks_that_do_not_pair_up_are_named(tmp_path):
+    pictures(tmp_path / "data", "images/{}.jpg", "masks/{}.png")
+    Image.new("RGB", (8, 8)).save(tmp_path / "data/masks/stray.png")
+    assert init(tmp_path, "data").returncode == 0
+    assert "look like masks" in (tmp_path / "workload.wl").read_text()

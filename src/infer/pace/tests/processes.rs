@@ -1,4 +1,4 @@
-//! Jobs with worker processes, which behave as those of PyTorch's `DataLoader`.
+//! Jobs with worker processes, which behave like the workers of PyTorch's `DataLoader`.
 
 use super::job::{Job, assert_compute, nanos, step_counts};
 use crate::recording::{Action, Channel, ThreadId};

@@ -88,7 +88,7 @@ pub fn posix(input: &mut Input, version: u32) -> io::Result<Counters> {
         times.splice(3..3, [0; 2]);
     }
     let counter = |index: usize| count(counters[index]);
-    // The commonest sizes are those of reads and writes together, so the bins must tell them apart.
+    // The commonest sizes cover reads and writes together, so the bins must tell them apart.
     let mut common: Vec<_> = (0..4).map(|index| (counter(57 + index), counter(61 + index))).collect();
     let mut traffic = |side: usize| {
         let mut bins: Vec<_> = (0..10).map(|bin| counter(29 + 10 * side + bin)).collect();
@@ -168,7 +168,7 @@ pub fn stdio(input: &mut Input, version: u32) -> io::Result<Counters> {
     })
 }
 
-/// The start of a DXT record, which the segments of its writes follow, and then those of its reads.
+/// The start of a DXT record, which the segments of its writes follow, and then the segments of its reads.
 pub struct Traced {
     pub id: u64,
     pub rank: u32,
