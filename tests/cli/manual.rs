@@ -12,7 +12,7 @@ workload dlrm { dataset data { format = raw; file_size = 1 MB }; phase train { r
 const DATASETS: &str = "dataset data { format = raw; file_size = 1 MiB }; dataset entries extends data {}";
 const TABLE: &str = "dataset table { format = parquet; files = 7; partitions = 7; column label { type = float32 }
     column dense { type = float32; count = 100 }; column sparse { type = int64; count = 100; length = 20 } }";
-const SMALL: &str = "dataset data { format = raw; files = 16; file_size = 100 kB }
+const SMALL: &str = "dataset data { format = raw; files = 96; file_size = 100 kB }
     phase train { read = data | shard; batch = 1; compute = 5 ms; min_au = 1% }";
 
 /// Commands with these words take minutes, hundreds of GB or another machine. Only their arguments are checked.
