@@ -326,4 +326,4 @@ def test_the_short_scan_counts_a_smaller_file(existing):
         (existing / name).write_text('{"x": 1}\n' * count)
     result = existing.run("read = data", fields="format = jsonl; samples_per_file = 100")
     assert result["phases"][0]["samples"] == 140
-    assert "b.jsonl lack 60 of the 200 samples" in json.dumps(result)
+    assert "b.jsonl lacks 60 of the 200 samples" in json.dumps(result)
