@@ -220,3 +220,7 @@ impl AtomicNanos {
         self.0.fetch_add(time.0, Relaxed);
     }
 }
+
+pub fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::faults::FaultLog;
 use super::session::Session;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::host;
 use crate::recording::{Ending, MAX_EVENTS};
 
 /// How often the recorder looks whether the job has ended.
@@ -34,24 +35,13 @@ pub struct Stop {
     pub bytes_counted: Option<u64>,
 }
 
-/// The bytes that this process's other threads and its reaped descendants have read and written.
-fn bytes_of_others() -> Option<u64> {
-    let bytes = |path| {
-        let text = std::fs::read_to_string(path).ok()?;
-        let count = |key| text.lines().find_map(|line| line.strip_prefix(key))?.parse::<u64>().ok();
-        Some(count("rchar: ")? + count("wchar: ")?)
-    };
-    let of_this_thread = bytes("/proc/thread-self/io")?;
-    bytes("/proc/self/io")?.checked_sub(of_this_thread)
-}
-
 impl Job {
     /// `rank` tells this recorder from the others that write to `logs`.
     pub fn start(program: &OsString, arguments: &[OsString], logs: &Path, rank: u32) -> Result<Self, Diagnostic> {
         let failed = |error| Diagnostic::io("record in", logs, &error);
         let session = Session::start(logs, rank).map_err(failed)?;
         let faults = FaultLog::start(logs, rank).map_err(failed)?;
-        let bytes_before = bytes_of_others();
+        let bytes_before = host::bytes_moved_by_others();
         let process = Command::new(program).args(arguments).envs(session.environment()).spawn().map_err(|error| {
             Diagnostic::new(Code::Usage, format!("cannot run `{}`: {error}", program.display()))
                 .help("give the job as a program and its arguments, as in `wlrun record -- python train.py`")
@@ -67,7 +57,8 @@ impl Job {
         let mut bytes_counted = None;
         if let (Ok(Ending::JobEnded | Ending::JobFailed | Ending::Killed), Some(before)) = (&ending, self.bytes_before)
         {
-            bytes_counted = bytes_of_others().map(|after| after.saturating_sub(before + self.session.log_bytes()));
+            bytes_counted =
+                host::bytes_moved_by_others().map(|after| after.saturating_sub(before + self.session.log_bytes()));
         }
         Ok(Stop { ending: ending?, bytes_counted })
     }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::StatVfsMountFlags;
 
 use super::layout::{BLOCK_BYTES, Control, EXTENSION, FULL, LIBRARY_PREFIX, STOPPED, VARIABLE};
+use crate::base::host;
 
 /// It is empty on a system for which `build.rs` does not compile the library.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
@@ -23,10 +24,6 @@ pub struct Session {
     is_library_temporary: bool,
 }
 
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
-}
-
 impl Session {
     /// `logs` is absolute, and `rank` tells this recorder from the others that write there.
     pub fn start(logs: &Path, rank: u32) -> io::Result<Self> {
@@ -35,7 +32,7 @@ impl Session {
         }
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).mode(0o600).open(path);
         let path_start = logs.join(format!("rank-{rank}"));
-        let mut log = create(&path_start.with_extension(format!("{}.{EXTENSION}", host_name())))?;
+        let mut log = create(&path_start.with_extension(format!("{}.{EXTENSION}", host::identity().0)))?;
         log.write_all(&[0; BLOCK_BYTES as usize])?;
 
         // Beside the logs, the ranks on other hosts find the library too.

@@ -106,9 +106,9 @@ fn waits(recording: &Recording, model: &Model, loops: &[Vec<Placed>], compute: f
     let wait = |placed: &Placed| placed.step.wait.seconds();
     let ranks = loops.len() as f64;
     let epochs = loops.iter().flat_map(|steps| steps.chunk_by(|_, next| !next.is_first_of_epoch));
-    let most_steps = loops.iter().map(Vec::len).max().unwrap_or(1);
-    let steps_each = most_steps.div_ceil(MAX_BARS);
-    let mut longest = vec![0.0_f64; most_steps.div_ceil(steps_each)];
+    let max_steps = loops.iter().map(Vec::len).max().unwrap_or(1);
+    let steps_each = max_steps.div_ceil(MAX_BARS);
+    let mut longest = vec![0.0_f64; max_steps.div_ceil(steps_each)];
     for placed in all() {
         let bar = &mut longest[placed.index / steps_each];
         *bar = bar.max(wait(placed));

@@ -60,6 +60,13 @@ pub fn bytes_read_by_calls() -> Option<u64> {
     proc_value("/proc/self/io", "rchar:")
 }
 
+/// The bytes that this process's other threads and its reaped descendants have read and written by calls.
+pub fn bytes_moved_by_others() -> Option<u64> {
+    let moved = |file| Some(proc_value(file, "rchar:")? + proc_value(file, "wchar:")?);
+    let by_this_thread = moved("/proc/thread-self/io")?;
+    moved("/proc/self/io")?.checked_sub(by_this_thread)
+}
+
 /// How many more memory mappings this process may have, if the kernel says.
 pub fn spare_mappings() -> Option<u64> {
     let in_use = fs::read_to_string("/proc/self/maps").ok()?.lines().count() as u64;

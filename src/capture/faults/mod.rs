@@ -15,6 +15,7 @@ pub use merge::add_faults;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::monotonic_time;
+use crate::base::host;
 use crate::base::os::{FaultWatcher, MemoryEvent};
 
 const EXTENSION: &str = "faults";
@@ -62,7 +63,7 @@ impl FaultLog {
     /// `logs` has no symbolic links in its path, and no other recorder has the same `rank`.
     pub fn start(logs: &Path, rank: u32) -> io::Result<Self> {
         let mut file = File::create_new(logs.join(format!("rank-{rank}.{EXTENSION}")))?;
-        let mut entries = vec![Entry::Host(super::session::host_name())];
+        let mut entries = vec![Entry::Host(host::identity().0)];
         let watcher = FaultWatcher::start().inspect_err(|error| entries.push(Entry::Refused(why_refused(error)))).ok();
         write(&mut file, &entries)?;
         let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;

@@ -8,7 +8,7 @@ use super::member::{Demands, Member};
 use super::numbers::{is_near, quantile};
 use super::opens::Opening;
 use super::order::Sequence;
-use super::timeline::{Activity, compute_start};
+use super::timeline::Activity;
 use super::units::{Arrival, Unit};
 use crate::base::units::Nanos;
 use crate::infer::outline::Evidence::{Assumed, Inferred, Measured};
@@ -63,7 +63,7 @@ pub fn write<'a>(name: &str, members: &'a [Member<'a>], activity: &'a Activity, 
     let counted = if joining == Joining::Mix { members } else { &members[..1] };
     let mut arrivals: Vec<Arrival> = counted.iter().flat_map(|member| &member.units.arrivals).copied().collect();
     arrivals.sort_by_key(|arrival| arrival.time);
-    let step_times = activity.steps.iter().map(compute_start).collect();
+    let step_times = activity.steps.iter().map(|step| step.compute_start()).collect();
     Writer { job: members[0].job, members, activity, standing, joining, arrivals, step_times }.write(name)
 }
 

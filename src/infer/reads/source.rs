@@ -45,8 +45,8 @@ impl Source {
         let path = |file: FileId| job.recording.file(file).path.as_str();
         let paths: Vec<&str> = files.iter().map(|file| path(*file)).collect();
         let folders = enclosing_files(formats, &paths);
-        let most_read = most_read_file(accesses).unwrap_or(files[0]);
-        let example = folders.first().map_or(path(most_read), String::as_str);
+        let busiest = busiest_file(accesses).unwrap_or(files[0]);
+        let example = folders.first().map_or(path(busiest), String::as_str);
         let surveyed = |glob: Glob| {
             let survey = formats.survey(&glob, example, &[]);
             (glob, survey)
@@ -81,7 +81,7 @@ impl Source {
         let bytes_read = if source.is_chunked_folder {
             bytes_read_in_folders(job, accesses, example, &format.parts)
         } else {
-            bytes_read_in_ranges(accesses, most_read, &format.parts)
+            bytes_read_in_ranges(accesses, busiest, &format.parts)
         };
         source.choose_parts(formats, example, &bytes_read);
         source
@@ -226,7 +226,7 @@ pub fn enclosing_files(formats: &dyn Formats, sorted_paths: &[&str]) -> Vec<Stri
     folders
 }
 
-fn most_read_file(accesses: &Accesses) -> Option<FileId> {
+fn busiest_file(accesses: &Accesses) -> Option<FileId> {
     let mut bytes: BTreeMap<FileId, f64> = BTreeMap::new();
     accesses.runs.iter().for_each(|run| *bytes.entry(run.file).or_default() += run.len() as f64);
     bytes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(file, _)| file)

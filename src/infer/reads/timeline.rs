@@ -40,21 +40,16 @@ impl Timeline {
     }
 }
 
-/// When a step begins to compute.
-pub fn compute_start(step: &Step) -> Nanos {
-    step.start.saturating_add(step.wait)
-}
-
 /// `streams` must not be empty.
 pub fn find(job: &Job, sources: &[Source], streams: &[Stream]) -> Timeline {
     let mut activities = activities(sources, streams);
     let is_setup = |activity: &Activity| streams[activity.streams[0]].is_setup;
     let mut steps: Vec<Step> = job.pace.loops.iter().flat_map(|one| &one.steps).copied().collect();
-    steps.sort_by_key(compute_start);
+    steps.sort_by_key(Step::compute_start);
     for step in steps.into_iter().filter(|_| job.has_steps()) {
         // A step computes on the data that was read last.
         let latest_read = |activity: &&mut Activity| {
-            activity.times[..activity.times.partition_point(|time| *time <= compute_start(&step))].last().copied()
+            activity.times[..activity.times.partition_point(|time| *time <= step.compute_start())].last().copied()
         };
         if let Some(activity) = activities.iter_mut().filter(|activity| !is_setup(activity)).max_by_key(latest_read) {
             activity.steps.push(step);
@@ -72,10 +67,10 @@ pub fn find(job: &Job, sources: &[Source], streams: &[Stream]) -> Timeline {
         if activities[other].steps.len() < MIN_STEPS_PER_BURST * job.ranks as usize * bursts as usize {
             let strays = std::mem::take(&mut activities[other].steps);
             activities[main].steps.extend(strays);
-            activities[main].steps.sort_by_key(compute_start);
+            activities[main].steps.sort_by_key(Step::compute_start);
         }
         let start = activities[other].times[0];
-        let earlier_steps = activities[main].steps.partition_point(|step| compute_start(step) < start);
+        let earlier_steps = activities[main].steps.partition_point(|step| step.compute_start() < start);
         activities[other].interrupts_main =
             (2 * job.ranks as usize..activities[main].steps.len()).contains(&earlier_steps);
     }

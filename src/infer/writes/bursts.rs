@@ -49,7 +49,7 @@ pub fn median<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
 }
 
 fn compute_start(each: &Loop, step: u64) -> Option<Nanos> {
-    each.steps.get(step as usize).map(|step| step.start.saturating_add(step.wait))
+    each.steps.get(step as usize).map(|step| step.compute_start())
 }
 
 impl<'a> Timeline<'a> {

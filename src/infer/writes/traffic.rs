@@ -112,7 +112,7 @@ impl Traffic {
             bytes,
             extents,
             ranks: busy.keys().map(|thread| recording.rank_of(*thread)).collect::<BTreeSet<_>>().len() as u64,
-            workers: most_at_once(recording, &busy),
+            workers: max_concurrency(recording, &busy),
             is_mapped: accesses.iter().all(|access| matches!(access.event.action, Action::Map { .. })),
             request: (request, is_usual(&request_weights, request)),
             run,
@@ -224,7 +224,7 @@ impl Traffic {
     }
 }
 
-fn most_at_once(recording: &Recording, busy: &HashMap<ThreadId, Range<Nanos>>) -> u64 {
+fn max_concurrency(recording: &Recording, busy: &HashMap<ThreadId, Range<Nanos>>) -> u64 {
     let changes = |(thread, time): (&ThreadId, &Range<Nanos>)| {
         let rank = recording.rank_of(*thread);
         [(rank, time.start, false), (rank, time.end.max(time.start), true)]

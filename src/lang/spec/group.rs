@@ -3,6 +3,7 @@
 use super::phase::Rate;
 use super::words::Operation;
 use crate::base::random::Distribution;
+use crate::base::units::greatest_common_divisor;
 
 #[derive(Debug)]
 pub struct Group {
@@ -97,10 +98,6 @@ impl TurnSchedule {
     pub fn place_of(&self, member: usize) -> Option<usize> {
         if let Self::Each(members) = self { members.iter().position(|other| *other == member) } else { None }
     }
-}
-
-fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 #[cfg(test)]

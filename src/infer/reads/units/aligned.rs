@@ -1,6 +1,7 @@
 //! Units for a job that reads blocks of one size at multiples of that size, whatever the files hold.
 
 use super::{Finder, Piece, Unit, Units, arrival};
+use crate::base::units::greatest_common_divisor;
 use crate::infer::reads::accesses::Run;
 use crate::infer::reads::numbers::{is_near, share_of};
 
@@ -10,10 +11,6 @@ const MIN_RUNS: usize = 16;
 /// Readers that share the blocks in turn often get several in a row, but this share of their runs is still one block.
 const MIN_SINGLE_SHARE: f64 = 0.1;
 
-fn common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { common_divisor(b, a % b) }
-}
-
 impl Finder<'_> {
     /// Returns `None` unless the files end in a short block, or the runs have several blocks. The simpler case of equal
     /// ranges may also be a format's samples.
@@ -21,7 +18,7 @@ impl Finder<'_> {
         let runs = &self.accesses.runs;
         let ends_file = |run: &Run| run.end == self.job.sizes[run.file as usize];
         let edges = runs.iter().flat_map(|run| [run.start, if ends_file(run) { 0 } else { run.end }]);
-        let bytes = edges.fold(0, common_divisor);
+        let bytes = edges.fold(0, greatest_common_divisor);
         if bytes <= MAX_BUFFER_ALIGNMENT || runs.len() < MIN_RUNS || self.accesses.is_mapped() {
             return None;
         }
