@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for path in ["workloads", "src/capture/preload", "src/capture/layout.rs"] {
+    for path in ["workloads", "src/capture/preload", "src/capture/layout.rs", "src/base/rank_variables.rs"] {
         println!("cargo::rerun-if-changed={path}");
     }
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));

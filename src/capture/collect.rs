@@ -23,6 +23,8 @@ pub struct Collected {
     pub builder: Builder,
     /// The name of each host that the processes refer to.
     pub hosts: Vec<String>,
+    /// For each process, how many of its io_urings the library has looked into.
+    pub watched_rings: HashMap<ProcessId, u32>,
 }
 
 pub fn collect(logs: &Path) -> io::Result<Collected> {
@@ -33,6 +35,7 @@ pub fn collect(logs: &Path) -> io::Result<Collected> {
     let mut hosts: Vec<String> = Vec::new();
     let mut network_bytes = 0_u64;
     let mut dropped = 0;
+    let mut watched_rings = HashMap::new();
     for path in paths {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let name = stem.split_once('.').unwrap_or_default().1;
@@ -51,7 +54,7 @@ pub fn collect(logs: &Path) -> io::Result<Collected> {
             coverage.bytes_seen = coverage.bytes_seen.saturating_add(chunk.bytes_seen);
             network_bytes = network_bytes.saturating_add(chunk.network_bytes);
         }
-        Reader::new(&mut builder, &log, host as u32).read(&log);
+        Reader::new(&mut builder, &log, host as u32).read(&log, &mut watched_rings);
     }
     let blind_spots = &mut builder.recording.coverage.blind_spots;
     if network_bytes >= MIN_NETWORK_BYTES {
@@ -60,7 +63,7 @@ pub fn collect(logs: &Path) -> io::Result<Collected> {
     if dropped > 0 {
         blind_spots.push(BlindSpot::Dropped { events: dropped });
     }
-    Ok(Collected { builder, hosts })
+    Ok(Collected { builder, hosts, watched_rings })
 }
 
 /// Reads one log. Times here are on its host's monotonic clock.
@@ -162,13 +165,14 @@ impl<'a> Reader<'a> {
         directory
     }
 
-    fn read(&mut self, log: &Log) {
+    fn read(&mut self, log: &Log, watched_rings: &mut HashMap<ProcessId, u32>) {
         let mut execs = HashMap::new();
         for (chunk, record, text) in log.records() {
             let Some(process) = self.processes.at(chunk.pid, chunk.process_start) else { continue };
             match record.kind {
                 kind::EXEC if record.number == 1 => _ = execs.remove(&(process, record.key)),
                 kind::EXEC => _ = execs.insert((process, record.key), (record.start, text)),
+                kind::WATCHED_RING => *watched_rings.entry(process).or_default() += 1,
                 kind::ASYNC_IO => {
                     let program = self.builder.recording.processes[process as usize].program.clone();
                     self.builder.recording.coverage.blind_spots.push(BlindSpot::AsyncIo { program });

@@ -15,8 +15,8 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::recording::{Ending, MAX_EVENTS};
 
-/// How often the recorder looks whether the job has ended.
-const TICK: Duration = Duration::from_millis(50);
+/// How often the recorder looks whether the job has ended, or has mapped its first file.
+const TICK: Duration = Duration::from_millis(20);
 
 /// A running job, which has wlrun's standard streams.
 pub struct Job {
@@ -41,6 +41,7 @@ impl Job {
         let failed = |error| Diagnostic::io("record in", logs, &error);
         let session = Session::start(logs, rank).map_err(failed)?;
         let faults = FaultLog::start(logs, rank).map_err(failed)?;
+        session.set_samples_faults(!faults.can_start_sampling());
         let bytes_before = host::bytes_moved_by_others();
         let process = Command::new(program).args(arguments).envs(session.environment()).spawn().map_err(|error| {
             Diagnostic::new(Code::Usage, format!("cannot run `{}`: {error}", program.display()))
@@ -71,6 +72,10 @@ impl Job {
                 || faults.faults > MAX_EVENTS
             {
                 break;
+            }
+            if faults.can_start_sampling() && (self.session.wants_faults() || faults.has_large_mapping()) {
+                faults.start_sampling();
+                self.session.set_samples_faults(true);
             }
             if self.session.is_full() {
                 break;

@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The environment variable that has the start of a log's path. The host's name and [`EXTENSION`] follow it, after dots.
-pub const VARIABLE: &core::ffi::CStr = c"WLRUN_RECORDING";
+pub const VARIABLE: &str = "WLRUN_RECORDING";
 /// The start of the library's file name.
 pub const LIBRARY_PREFIX: &str = "wlrun-record-";
 pub const EXTENSION: &str = "log";
@@ -19,6 +19,13 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"wlrunlg1");
 pub const STOPPED: u32 = 1;
 pub const FULL: u32 = 2;
 
+/// The values of [`Control::faults`] other than 0, which means that page faults are sampled or that no recorder could.
+/// Sampling slows every page fault, so the recorder starts it only when the job maps a file.
+pub const FAULTS_UNSAMPLED: u32 = 1;
+pub const FAULTS_WANTED: u32 = 2;
+/// The job has stopped waiting for the recorder.
+pub const FAULTS_OVERDUE: u32 = 3;
+
 #[repr(C)]
 pub struct Control {
     /// The bytes that chunks have taken.
@@ -28,6 +35,7 @@ pub struct Control {
     pub dropped: AtomicU32,
     /// The Unix time in nanoseconds at which the host's monotonic clock read zero.
     pub clock_origin: AtomicU64,
+    pub faults: AtomicU32,
 }
 
 /// All fields are 64-bit words, so that a reader needs no `unsafe`. Times are nanoseconds on the monotonic clock.
@@ -107,4 +115,6 @@ pub mod kind {
     pub const EXEC: u16 = 24;
     /// The process has mapped `key` at the address `offset`, for `bytes`.
     pub const ADDRESS: u16 = 25;
+    /// The process has set up an io_uring, and will log `ASYNC_IO` if it submits anything but changes to an epoll set.
+    pub const WATCHED_RING: u16 = 26;
 }

@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
 
-use super::layout::{BLOCK_BYTES, Control, EXTENSION, FULL, LIBRARY_PREFIX, STOPPED, VARIABLE};
+use super::layout::{
+    BLOCK_BYTES, Control, EXTENSION, FAULTS_OVERDUE, FAULTS_UNSAMPLED, FAULTS_WANTED, FULL, LIBRARY_PREFIX, STOPPED,
+    VARIABLE,
+};
 use crate::base::host;
 
 /// It is empty on a system for which `build.rs` does not compile the library.
@@ -53,19 +56,37 @@ impl Session {
             preload.push(":");
         }
         preload.push(&self.library);
-        [("LD_PRELOAD".as_ref(), preload), (OsStr::from_bytes(VARIABLE.to_bytes()), self.path_start.clone().into())]
+        [("LD_PRELOAD".as_ref(), preload), (VARIABLE.as_ref(), self.path_start.clone().into())]
+    }
+
+    fn control_word(&self, offset: usize) -> Option<u32> {
+        let mut word = [0; 4];
+        self.log.read_exact_at(&mut word, offset as u64).ok().map(|()| u32::from_ne_bytes(word))
+    }
+
+    fn set_control_word(&self, offset: usize, value: u32) {
+        _ = self.log.write_all_at(&value.to_ne_bytes(), offset as u64);
     }
 
     pub fn is_full(&self) -> bool {
-        let mut state = [0; 4];
-        self.log.read_exact_at(&mut state, offset_of!(Control, state) as u64).is_ok() && state == FULL.to_ne_bytes()
+        self.control_word(offset_of!(Control, state)) == Some(FULL)
     }
 
     /// The job's processes on this host stop logging, and go on.
     pub fn stop(&self) {
         if !self.is_full() {
-            _ = self.log.write_all_at(&STOPPED.to_ne_bytes(), offset_of!(Control, state) as u64);
+            self.set_control_word(offset_of!(Control, state), STOPPED);
         }
+        self.set_samples_faults(true);
+    }
+
+    /// Until this is set, a process that maps a file asks for its page faults to be sampled, and waits.
+    pub fn set_samples_faults(&self, samples: bool) {
+        self.set_control_word(offset_of!(Control, faults), if samples { 0 } else { FAULTS_UNSAMPLED });
+    }
+
+    pub fn wants_faults(&self) -> bool {
+        matches!(self.control_word(offset_of!(Control, faults)), Some(FAULTS_WANTED | FAULTS_OVERDUE))
     }
 
     /// The bytes that the library has written for itself.

@@ -1,66 +1,88 @@
 //! Passes signals on to a recorded job, and ends as the job ended.
 #![allow(unsafe_code)]
 
+use std::io::{self, PipeReader, Read};
+use std::os::fd::IntoRawFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::time::Duration;
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getpgrp, kill_process, setrlimit};
 
 /// The signals that people and schedulers send to a job, and that would otherwise end wlrun.
 const RELAYED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
-/// The job's process id, or 0 before the job has started.
-static JOB: AtomicI32 = AtomicI32::new(0);
-/// A signal that arrived before the job had started.
-static EARLY_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// A sender that goes through a job's processes one by one reaches all of them within this time.
+const GROUP_SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
-extern "C" fn relay(signal: c_int, info: *mut libc::siginfo_t, _context: *mut libc::c_void) {
-    let job = JOB.load(SeqCst);
-    if job == 0 {
-        EARLY_SIGNAL.store(signal, SeqCst);
-        return;
-    }
-    // SAFETY: the kernel passes a valid `info` to a handler that has `SA_SIGINFO`.
-    let is_from_kernel = unsafe { (*info).si_code } > 0;
-    // The terminal sends Ctrl-C to the whole process group, so the job has it already.
-    if !(is_from_kernel && matches!(signal, SIGINT | SIGQUIT)) {
-        send(job, signal);
-    }
+/// The pipe into which the handler writes each signal's number.
+static SIGNALS: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn queue(signal: c_int) {
+    // SAFETY: the buffer has one byte, and a signal handler may call `write`.
+    unsafe { libc::write(SIGNALS.load(SeqCst), [signal as u8].as_ptr().cast(), 1) };
 }
 
-fn send(process: i32, signal: c_int) {
-    // SAFETY: the call takes only numbers, and a signal handler may make it.
-    unsafe { libc::kill(process, signal) };
-}
+/// The signals that are waiting to be passed on.
+pub struct Relay(PipeReader);
 
-/// A signal that is ignored, as under `nohup`, stays ignored, so that the job inherits that.
-fn set_handlers(handler: libc::sighandler_t) {
-    for signal in RELAYED {
-        // SAFETY: all zeros are a valid `sigaction`, and `relay` makes only calls that a signal handler may make.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut action);
-            if action.sa_sigaction != libc::SIG_IGN {
-                action.sa_sigaction = handler;
-                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-                libc::sigaction(signal, &action, std::ptr::null_mut());
+impl Relay {
+    /// From here on, the signals are meant for the job.
+    pub fn prepare() -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        SIGNALS.store(writer.into_raw_fd(), SeqCst);
+        set_handlers(queue as *const () as libc::sighandler_t);
+        Ok(Self(reader))
+    }
+
+    pub fn start(self, job: u32) {
+        let Some(job) = Pid::from_raw(job as i32) else { return };
+        let witness = start_witness();
+        std::thread::spawn(move || self.pass_on(job, witness));
+    }
+
+    fn pass_on(mut self, job: Pid, mut witness: Option<Child>) {
+        let mut numbers = [0; 64];
+        while let Ok(count @ 1..) = self.0.read(&mut numbers) {
+            std::thread::sleep(GROUP_SIGNAL_DELAY);
+            let ending = witness.as_mut().and_then(|witness| witness.try_wait().ok()?);
+            if ending.is_some() {
+                witness = start_witness();
+            }
+            let is_in_group = getpgid(Some(job)) == Ok(getpgrp());
+            let received = ending.and_then(|status| status.signal()).filter(|_| is_in_group);
+            let missed =
+                numbers[..count].iter().map(|number| c_int::from(*number)).filter(|signal| Some(*signal) != received);
+            for signal in missed.filter_map(Signal::from_named_raw) {
+                _ = kill_process(job, signal);
             }
         }
     }
 }
 
-/// From here on, the signals are meant for the job.
-pub fn prepare() {
-    set_handlers(relay as *const () as libc::sighandler_t);
+/// A terminal, mpirun and Slurm signal a whole process group, so the job has their signal already. A process cannot tell
+/// such a signal from a signal for itself, but an idle process in the same group dies only of the first kind.
+fn start_witness() -> Option<Child> {
+    let mut idle = Command::new("/bin/sh");
+    idle.args(["-c", "ulimit -c 0; read line"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    idle.spawn().ok()
 }
 
-pub fn start(job: u32) {
-    JOB.store(job as i32, SeqCst);
-    let signal = EARLY_SIGNAL.swap(0, SeqCst);
-    if signal != 0 {
-        send(job as i32, signal);
+/// A signal that is ignored, as under `nohup`, stays ignored, so that the job inherits that.
+fn set_handlers(handler: libc::sighandler_t) {
+    for signal in RELAYED {
+        // SAFETY: all zeros are a valid `sigaction`, and `queue` makes only calls that a signal handler may make.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            if action.sa_sigaction != libc::SIG_IGN {
+                action.sa_sigaction = handler;
+                action.sa_flags = libc::SA_RESTART;
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+        }
     }
 }
 

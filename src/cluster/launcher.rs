@@ -2,6 +2,8 @@
 
 use std::env;
 
+use crate::base::rank_variables::RANK_VARIABLES;
+
 const LIBRARY_VARIABLE: &str = "WLRUN_MPI_LIBRARY";
 const OPEN_MPI: &[&str] = &["libmpi.so.40"];
 /// MPICH and Intel MPI, Debian's MPICH, and Cray's.
@@ -62,16 +64,11 @@ pub struct Launched {
     pub ranks: u32,
 }
 
-/// Finds this process's rank without MPI. torchrun's variables come first, since the other launchers may start torchrun.
+/// Finds this process's rank without MPI.
 pub fn launched() -> Launched {
-    const VARIABLES: [(&str, &str); 4] = [
-        ("RANK", "WORLD_SIZE"),
-        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ("PMI_RANK", "PMI_SIZE"),
-        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ];
     let number = |variable| env::var(variable).ok()?.parse().ok();
-    let found =
-        VARIABLES.into_iter().find_map(|(rank, ranks)| Some(Launched { rank: number(rank)?, ranks: number(ranks)? }));
+    let found = RANK_VARIABLES
+        .into_iter()
+        .find_map(|names| Some(Launched { rank: number(names.rank)?, ranks: number(names.ranks?)? }));
     found.unwrap_or(Launched { rank: 0, ranks: 1 })
 }

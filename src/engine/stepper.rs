@@ -1,4 +1,4 @@
-//! Emulates the accelerators' steps: `end[k] = max over ranks(max(end[k-1], ready[k]) + compute[k])`.
+//! Emulates the accelerators' steps: `end[k] = max over ranks(max(end[k-1], ready[k]) + handover + compute[k])`.
 //!
 //! The times in that formula are computed, not read off the clock, so waking late delays nothing
 //! but the opening of the prefetch window.
@@ -29,6 +29,7 @@ pub struct RankSteps {
     /// `compute` and the waits leave out the first step, which has nothing prefetched.
     pub compute: Nanos,
     pub data_wait: Nanos,
+    /// The time of `handover`, and the wait for the link to the device.
     pub delivery_wait: Nanos,
     /// The start of the last step. From then on, the link to the device was free for the next batch.
     last_start: Nanos,
@@ -281,7 +282,7 @@ impl Stepper {
         let rank_steps = &mut self.ranks[rank];
         let on_host = free_at.max(ready_at);
         let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.state.context.hooks.delivery);
-        let start = on_host.max(on_device);
+        let start = on_host.saturating_add(self.spec.handover).max(on_device);
         (rank_steps.steps, rank_steps.last_start, rank_steps.last_end) = (step + 1, start, start + compute);
         if let Some(trace) = &self.state.context.hooks.trace {
             let rank = self.state.first_rank + rank as u64;

@@ -1,6 +1,7 @@
 //! Finds a small workload that asks of storage what a recorded job asked.
 
 pub mod files;
+pub mod numbers;
 pub mod outline;
 pub mod pace;
 mod pipeline;

@@ -15,7 +15,7 @@ pub enum Evidence {
 }
 
 /// A value, with how sure it is.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Known<T> {
     pub value: T,
     pub evidence: Evidence,

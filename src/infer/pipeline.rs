@@ -75,7 +75,7 @@ pub fn model(recording: &Recording, formats: &dyn Formats) -> Option<Model> {
         epochs: reads.epochs,
         main_steps: reads.main_steps.clone(),
         bursts: writes.bursts.clone(),
-        workload: workload(reads, writes),
+        workload: workload(reads, writes, &pace),
         targets,
         doubts,
         is_output,
@@ -100,7 +100,7 @@ fn limit_of_times(recording: &Recording, pace: &Pace) -> Option<&'static str> {
     }
 }
 
-fn workload(mut reads: Reads, writes: Writes) -> Block {
+fn workload(mut reads: Reads, writes: Writes, pace: &Pace) -> Block {
     let mut workload = Block::new("workload", "job");
     workload.set("ranks", writes.ranks, Evidence::Measured, "");
     if let Some(root) = &reads.root {
@@ -120,7 +120,7 @@ fn workload(mut reads: Reads, writes: Writes) -> Block {
     if let Some(main) = reads.main_phase {
         let phase = &mut reads.phases[main];
         if phase.get("compute").is_some() && phase.get("min_au").is_none() {
-            phase.set("min_au", "90%", Evidence::Assumed, "the floor that `exec` checks and `max` holds");
+            set_floor(phase, pace);
         }
         phase.blocks.extend(writes.nested);
     }
@@ -128,4 +128,17 @@ fn workload(mut reads: Reads, writes: Writes) -> Block {
     workload.blocks.extend(reads.phases);
     workload.blocks.extend(writes.after.into_iter().map(|(_, phase)| phase));
     workload
+}
+
+/// The floor leaves the storage a tenth of the AU that the job's loop could reach at best.
+fn set_floor(phase: &mut Block, pace: &Pace) {
+    let handover = pace.handover.filter(|_| phase.get("handover").is_some());
+    let best_au =
+        handover.zip(pace.compute).map_or(1.0, |(handover, compute)| compute.value.ratio(compute.value + handover));
+    let reason = if handover.is_some() {
+        "90% of the AU that `handover` allows"
+    } else {
+        "the floor that `exec` checks and `max` holds"
+    };
+    phase.set("min_au", format!("{}%", (90.0 * best_au).round().max(1.0)), Evidence::Assumed, reason);
 }

@@ -23,6 +23,8 @@ pub struct Usage {
     pub mapped_bytes: f64,
     /// The part of `bytes` that the thread had just read. The page cache serves it on any storage.
     pub repeated_bytes: f64,
+    /// About how many of the `requests` moved those bytes.
+    pub repeated_requests: f64,
     /// About how many of the `requests` the page cache serves for that reason, or through its read-ahead.
     pub absorbed_requests: f64,
 }
@@ -41,6 +43,7 @@ impl AddAssign for Usage {
         self.requests += other.requests;
         self.mapped_bytes += other.mapped_bytes;
         self.repeated_bytes += other.repeated_bytes;
+        self.repeated_requests += other.repeated_requests;
         self.absorbed_requests += other.absorbed_requests;
     }
 }
@@ -67,6 +70,7 @@ impl Recent {
         let repeated = end.min(run.end).saturating_sub(read.offset);
         let unjoined_requests = (read.bytes - repeated) as f64 / MIN_UNJOINED_BYTES;
         usage.repeated_bytes += repeated as f64;
+        usage.repeated_requests += f64::from(read.requests) * repeated as f64 / read.bytes as f64;
         usage.absorbed_requests += (f64::from(read.requests) - unjoined_requests).max(0.0);
         run.end = run.end.max(end);
         run.start = run.start.max(run.end.saturating_sub(MAX_RECENT_BYTES));

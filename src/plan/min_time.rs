@@ -145,7 +145,8 @@ impl Estimator<'_> {
         for (member, (work, is_steady)) in members.iter().zip(works) {
             let plan = self.plans[member.name.as_str()];
             if let Some(steps) = &member.steps {
-                let compute = min_sum(Some(steps.compute), work.steps) + work.steps * steps.all_reduce.seconds();
+                let fixed_time = (steps.all_reduce + steps.handover).seconds();
+                let compute = min_sum(Some(steps.compute), work.steps) + work.steps * fixed_time;
                 bounds.compute = bounds.compute.max(compute);
             }
             // The plan's bytes and requests are for the first epoch.

@@ -33,7 +33,7 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum BlindSpot {
-    /// The program set up an io_uring or Linux AIO.
+    /// The program used an io_uring or Linux AIO, other than to change an epoll set.
     AsyncIo { program: String },
     /// The program did not load the recorder: it is statically linked or setuid, or its environment was cleared.
     NotLoaded { program: String },

@@ -211,6 +211,11 @@ impl PhaseText<'_> {
                 counted(steps.batch, "sample")
             ),
         );
+        if let Some(best_au) = steps.best_au() {
+            let time = human::seconds(steps.handover.seconds());
+            self.page
+                .row("handover", format!("{time} before each step, which allows an AU of {}", human::percent(best_au)));
+        }
         if let Some(time) = self.plan.all_reduce_seconds {
             self.page.row("all-reduce", format!("{} after each step, which counts as busy time", human::seconds(time)));
         }

@@ -335,7 +335,11 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
     let barrier = mean(|rank| rank.barrier_wait_seconds);
     let link = mean(|rank| rank.delivery_wait_seconds);
     if data + barrier + link > 0.0 {
-        let link = if link > 0.0 { format!(", {} for its link", seconds(link)) } else { String::new() };
+        let link = if link > 0.0 {
+            format!(", {} for batches to reach its accelerator", seconds(link))
+        } else {
+            String::new()
+        };
         let others = if barrier > 0.0 { format!(" and {} for other ranks", seconds(barrier)) } else { String::new() };
         page.row("", format!("the mean rank waited {} for data{link}{others}", seconds(data)));
     }

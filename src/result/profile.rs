@@ -50,7 +50,7 @@ pub struct Traffic {
     pub requests: f64,
     /// Whether the job used mappings for a part of the bytes that matters. The other figures leave that part out.
     pub is_mapped: bool,
-    /// The reads, and their bytes, that lie within one of the last reads of the same thread since its open.
+    /// The reads, and their bytes, that repeated what the same thread had just read.
     pub repeated: [f64; 2],
     pub sequential_share: Option<f64>,
     pub median_size: Option<f64>,

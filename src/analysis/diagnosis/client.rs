@@ -31,8 +31,27 @@ impl Case<'_> {
         (share >= 0.95).then(|| Limit::new(Cause::Rate, "its own `rate`", evidence, self.set("rate", "none")))
     }
 
+    /// `handover` is the limit if it rules out the floor. Without a floor, it is the limit if it outweighs the wait for data.
+    pub fn handover(&self) -> Option<Limit> {
+        let steps = self.phase.steps.as_ref()?;
+        let best_au = steps.best_au()?;
+        let outweighs_data = self.handover_seconds() > self.mean(|rank| rank.data_wait_seconds);
+        steps.min_au.map_or(outweighs_data, |floor| best_au < floor).then(|| {
+            let time = seconds(steps.handover.seconds());
+            let evidence = format!("That takes {time} before each step, and allows an AU of {}.", percent(best_au));
+            Limit::new(Cause::Link, "the `handover` of its batches", evidence, self.set("handover", "none"))
+        })
+    }
+
+    /// The mean rank's time in `handover`, without the first step of each epoch.
+    fn handover_seconds(&self) -> f64 {
+        let best_au = self.phase.steps.as_ref().and_then(|steps| steps.best_au()).unwrap_or(1.0);
+        self.mean(|rank| rank.compute_seconds) * (1.0 / best_au - 1.0)
+    }
+
     pub fn link(&self) -> Option<Limit> {
-        let link = self.mean(|rank| rank.delivery_wait_seconds);
+        self.phase.steps.as_ref()?.link?;
+        let link = self.mean(|rank| rank.delivery_wait_seconds) - self.handover_seconds();
         let data = self.mean(|rank| rank.data_wait_seconds);
         let evidence = format!("The mean rank waited {} for its link, and {} for data.", seconds(link), seconds(data));
         (link > data).then(|| {

@@ -49,6 +49,7 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
         Case::nothing,
         Case::epoch_starts,
         Case::rate,
+        Case::handover,
         Case::link,
         Case::sleeps,
         Case::decoding,

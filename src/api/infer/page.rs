@@ -80,5 +80,8 @@ pub fn text(workload: &Block, notes: &Notes) -> Result<String, Error> {
             vec![text::comment("The model leaves out some of the job. `wlrun import` on the recording says what.")];
     }
     header.extend(doubts);
+    if header.len() + body.lines().count() > MAX_LINES {
+        header.push(text::comment(&format!("No model of {MAX_LINES} lines fits this job.")));
+    }
     Ok(header.join("\n") + "\n" + &body)
 }

@@ -80,7 +80,7 @@ pub fn compare(job: &Profile, run: &RunResult, [recording, result]: [&Path; 2]) 
         "sequential_share",
         unless_mapped(&job.traffic[0], sequential),
         reading.sequential_share(),
-        None,
+        has_repeats(&job.traffic[0]).then_some("the model may leave out reads that the page cache serves"),
         Some(1.0),
     ));
     figures.extend(transfers(writes, &job.traffic[1], &writing, extent));
@@ -103,6 +103,10 @@ pub fn compare(job: &Profile, run: &RunResult, [recording, result]: [&Path; 2]) 
     }
 }
 
+fn has_repeats(reads: &Traffic) -> bool {
+    !reads.is_mapped && reads.repeated[0] > MAX_DIFFERENCE * reads.requests
+}
+
 fn unless_mapped(traffic: &Traffic, value: Value) -> Value {
     if traffic.is_mapped { Err("the job mapped its data, which no call shows") } else { value }
 }
@@ -112,11 +116,24 @@ fn transfers(names: [&'static str; 3], job: &Traffic, model: &Phases, extent: Op
         if requests > 0.0 { Ok(bytes / requests) } else { Err("one side has no such requests") }
     };
     let job_mean = unless_mapped(job, mean(job.bytes, job.requests));
-    [
-        figure(names[0], unless_mapped(job, Ok(job.bytes)), Ok(model.bytes()), extent, None),
-        figure(names[1], unless_mapped(job, Ok(job.requests)), Ok(model.requests()), extent, None),
-        figure(names[2], job_mean, mean(model.bytes(), model.requests()), None, None),
-    ]
+    let [repeats, repeated_bytes] = job.repeated;
+    let fewest_bytes = job.bytes - repeated_bytes;
+    let fewest_requests = (job.requests - repeats).max(1.0);
+    let bytes = figure(names[0], unless_mapped(job, Ok(job.bytes)), Ok(model.bytes()), extent, None);
+    let requests = figure(names[1], unless_mapped(job, Ok(job.requests)), Ok(model.requests()), extent, None);
+    let size = figure(names[2], job_mean, mean(model.bytes(), model.requests()), None, None);
+    [allowing(bytes, fewest_bytes), allowing(requests, fewest_requests), allowing(size, fewest_bytes / fewest_requests)]
+}
+
+/// A model may leave out any of the job's reads that the page cache serves. So its figure is also close if it lies between
+/// the job's figure and the figure without those reads.
+fn allowing(mut figure: JobFigure, without_repeats: f64) -> JobFigure {
+    if let (Some(job), Some(model), Some(is_close)) = (figure.job, figure.model, &mut figure.is_close) {
+        let lowest = job.min(without_repeats) * (1.0 - MAX_DIFFERENCE);
+        let highest = job.max(without_repeats) * (1.0 + MAX_DIFFERENCE);
+        *is_close = (lowest..=highest).contains(&model);
+    }
+    figure
 }
 
 /// Why the totals of the two sides are not totals of the same work.
@@ -199,10 +216,10 @@ fn notes(job: &Profile, run: &RunResult, is_speed_unknown: bool) -> Vec<String> 
         notes.push("The job failed, so it may have ended early.".into());
     }
     let [repeats, repeated_bytes] = job.traffic[0].repeated;
-    if repeats > MAX_DIFFERENCE * job.traffic[0].requests && !job.traffic[0].is_mapped {
+    if has_repeats(&job.traffic[0]) {
         notes.push(format!(
-            "{} of the job's reads, with {}, repeated what it had just read. The page cache usually serves such reads, so a \
-             model may leave them out.",
+            "About {} of the job's reads, with {}, repeated what it had just read. The page cache serves such reads, so a \
+             model that leaves them out counts as close.",
             human::count(repeats as u64),
             human::bytes(repeated_bytes)
         ));

@@ -1,10 +1,11 @@
 //! The sizes, latencies and times of a job's requests.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use crate::base::histogram;
 use crate::base::sequential::Sequentiality;
 use crate::base::units::Nanos;
+use crate::infer::numbers::weighted_quantile;
 use crate::infer::usage::Usage;
 use crate::recording::{Action, Event, Recording, Times, Tool, Transfer};
 use crate::result::SizeBucket;
@@ -14,8 +15,6 @@ use crate::run::latency_histogram;
 const MAX_INTERVALS: usize = 200;
 /// Requests count when they end, so an interval with fewer of them, on average, would show only noise.
 const MIN_EVENTS_PER_INTERVAL: usize = 16;
-/// A read is a repeat if it lies within one of this many reads before it.
-const MAX_RECENT_READS: usize = 8;
 /// Mappings with less than this share of the bytes do not change the figures.
 const MIN_MAPPED_SHARE: f64 = 0.01;
 
@@ -64,51 +63,15 @@ pub fn traffic(recording: &Recording, is_counted: &[[bool; 2]], direction: usize
         opens: usage.opens,
         requests: usage.requests,
         is_mapped: usage.mapped_bytes > MIN_MAPPED_SHARE * usage.bytes,
-        repeated: if direction == 0 && is_itemised { repeated_reads(recording, is_counted) } else { [0.0; 2] },
+        repeated: if is_itemised { [usage.repeated_requests, usage.repeated_bytes] } else { [0.0; 2] },
         sequential_share: order.share().filter(|_| is_itemised),
-        median_size: median(&sizes),
+        median_size: weighted_quantile(sizes.iter().map(|(size, count)| (*size as f64, *count as f64)), 0.5),
         sizes: by_powers_of_two(&sizes),
         mean_latency: is_timed.then(|| latencies.mean() / 1e9),
         latency: is_timed.then(|| [0.5, 0.99].map(|share| Nanos(latencies.value_at_quantile(share)).seconds())),
         latencies: if is_timed { latency_histogram(&latencies) } else { Vec::new() },
         call_seconds: call_time.seconds(),
     }
-}
-
-/// Libraries often read a file's header twice, or the whole file.
-fn repeated_reads(recording: &Recording, is_counted: &[[bool; 2]]) -> [f64; 2] {
-    let mut recent: Vec<VecDeque<Transfer>> = vec![VecDeque::new(); recording.threads.len()];
-    let mut requests = 0.0;
-    let mut bytes = 0.0;
-    let end = |read: &Transfer| read.offset.saturating_add(read.bytes);
-    for event in &recording.events {
-        let recent = &mut recent[event.thread as usize];
-        match event.action {
-            Action::Open { file, .. } => recent.retain(|earlier| earlier.file != file),
-            Action::Read(read) if read.bytes > 0 && is_counted[read.file as usize][0] => {
-                let holds = |earlier: &Transfer| {
-                    earlier.file == read.file && earlier.offset <= read.offset && end(earlier) >= end(&read)
-                };
-                if recent.iter().any(holds) {
-                    requests += 1.0;
-                    bytes += read.bytes as f64;
-                }
-                recent.truncate(MAX_RECENT_READS - 1);
-                recent.push_front(read);
-            }
-            _ => {}
-        }
-    }
-    [requests, bytes]
-}
-
-fn median(counts: &BTreeMap<u64, u64>) -> Option<f64> {
-    let mut left = counts.values().sum::<u64>().div_ceil(2);
-    let is_middle = |(_, count): &(&u64, &u64)| {
-        left = left.saturating_sub(**count);
-        left == 0
-    };
-    counts.iter().find(is_middle).map(|(size, _)| *size as f64)
 }
 
 fn by_powers_of_two(counts: &BTreeMap<u64, u64>) -> Vec<SizeBucket> {

@@ -7,6 +7,7 @@ use super::traffic::{has_durations, moved};
 use crate::base::units::Nanos;
 use crate::infer::Model;
 use crate::infer::files::is_ignored;
+use crate::infer::numbers::mean;
 use crate::infer::outline::Evidence;
 use crate::infer::pace::Step;
 use crate::recording::{Action, BlindSpot, Event, Recording, Times, Tool};
@@ -42,11 +43,6 @@ pub fn training(recording: &Recording, model: &Model, is_mapped: bool) -> Result
         None => Ok(waits(recording, model, &loops, compute)),
     };
     Ok(Training { steps, compute, waits })
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
 }
 
 /// Each loop's steps on the main phase's data. A validation's steps are left out, as they are from a run's AU.

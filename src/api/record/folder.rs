@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::api::saving::files::{is_taken, write_json, write_whole};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::capture::{self, Collected, Stop, faults};
+use crate::capture::{self, Stop, faults};
 use crate::cluster::Launched;
 use crate::interop::shell_word;
 use crate::recording::{BlindSpot, Ending, Recording};
@@ -93,8 +93,8 @@ fn recorders<T: serde::de::DeserializeOwned>(logs: &Path, extension: &str) -> io
 /// Joins the logs of all processes and recorders.
 pub fn assemble(logs: &Path) -> Result<Recording, Diagnostic> {
     let failed = |error| Diagnostic::unreadable(logs, &error);
-    let Collected { mut builder, hosts } = capture::collect(logs).map_err(failed)?;
-    faults::add_faults(logs, &hosts, &mut builder).map_err(failed)?;
+    let collected = capture::collect(logs).map_err(failed)?;
+    let mut builder = faults::add_faults(logs, collected).map_err(failed)?;
 
     let started: Vec<usize> = recorders(logs, STARTED).map_err(failed)?;
     let stops: Vec<Stop> = recorders(logs, STOPPED).map_err(failed)?;

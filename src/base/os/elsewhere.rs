@@ -103,6 +103,10 @@ impl FaultWatcher {
         Err(ErrorKind::Unsupported.into())
     }
 
+    pub fn sample_faults(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     pub fn wait(&self, _timeout: std::time::Duration) {}
 
     pub fn drain(&mut self, _events: &mut Vec<(u64, MemoryEvent)>) {}

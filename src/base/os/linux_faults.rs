@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -46,13 +46,21 @@ struct Attributes {
 }
 
 impl Attributes {
-    fn for_page_faults(ring_bytes: usize) -> Self {
+    /// An event that counts nothing, and reports mappings, forks and exits from the child's `exec` on.
+    fn for_mappings(ring_bytes: usize) -> Self {
+        const DUMMY: u64 = 9;
+        // These bits are `mmap`, `comm`, `enable_on_exec`, `task`, `watermark`, `mmap_data` and `comm_exec`.
+        let flags: u64 = [8, 9, 12, 13, 14, 17, 24].into_iter().map(|bit| 1 << bit).sum();
+        let faults = Self::for_page_faults();
+        Self { config: DUMMY, flags: faults.flags | flags, wakeup_watermark: (ring_bytes / 4) as u32, ..faults }
+    }
+
+    fn for_page_faults() -> Self {
         const SOFTWARE: u32 = 1;
         const PAGE_FAULTS: u64 = 2;
         const THREAD_TIME_AND_ADDRESS: u64 = 0b1110;
-        // These bits are `disabled`, `inherit`, `exclude_kernel`, `exclude_hv`, `mmap`, `comm`, `enable_on_exec`, `task`,
-        // `watermark`, `mmap_data`, `sample_id_all`, `comm_exec` and `use_clockid`.
-        let flags = [0, 1, 5, 6, 8, 9, 12, 13, 14, 17, 18, 24, 25].into_iter().map(|bit| 1 << bit).sum();
+        // These bits are `disabled`, `inherit`, `exclude_kernel`, `exclude_hv`, `sample_id_all` and `use_clockid`.
+        let flags = [0, 1, 5, 6, 18, 25].into_iter().map(|bit| 1 << bit).sum();
         Self {
             kind: SOFTWARE,
             size: size_of::<Self>() as u32,
@@ -60,33 +68,48 @@ impl Attributes {
             sample_period: 1,
             sample_type: THREAD_TIME_AND_ADDRESS,
             flags,
-            wakeup_watermark: (ring_bytes / 4) as u32,
             clock: libc::CLOCK_MONOTONIC,
             ..Self::default()
         }
     }
+
+    fn open(&self, cpu: i32) -> io::Result<File> {
+        const CLOSE_ON_EXEC: libc::c_ulong = 8;
+        // SAFETY: the kernel only reads the attributes, and only as many bytes as their `size` says.
+        let descriptor = unsafe { libc::syscall(libc::SYS_perf_event_open, self, 0, cpu, -1, CLOSE_ON_EXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(unsafe { File::from_raw_fd(descriptor as i32) })
+    }
+}
+
+const ENABLE: libc::Ioctl = 0x2400;
+const SET_OUTPUT: libc::Ioctl = 0x2405;
+
+fn control(event: &File, request: libc::Ioctl, argument: i32) -> io::Result<()> {
+    // SAFETY: both requests take only a number.
+    let result = unsafe { libc::ioctl(event.as_raw_fd(), request, libc::c_long::from(argument)) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// One CPU's events.
 struct Ring {
     event: File,
+    /// The event for page faults, which writes to the same ring once it is enabled.
+    faults: File,
     memory: MmapRaw,
     bytes: usize,
 }
 
 impl Ring {
     fn open(cpu: i32, bytes: usize) -> io::Result<Self> {
-        const CLOSE_ON_EXEC: libc::c_ulong = 8;
-        let attributes = Attributes::for_page_faults(bytes);
-        // SAFETY: the kernel only reads the attributes, and only as many bytes as their `size` says.
-        let descriptor = unsafe { libc::syscall(libc::SYS_perf_event_open, &attributes, 0, cpu, -1, CLOSE_ON_EXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let event = unsafe { File::from_raw_fd(descriptor as i32) };
+        let event = Attributes::for_mappings(bytes).open(cpu)?;
         let memory = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(&event)?;
-        Ok(Self { event, memory, bytes })
+        let faults = Attributes::for_page_faults().open(cpu)?;
+        control(&faults, SET_OUTPUT, event.as_raw_fd())?;
+        Ok(Self { event, faults, memory, bytes })
     }
 
     fn position(&self, offset: usize) -> &AtomicU64 {
@@ -135,6 +158,11 @@ impl FaultWatcher {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Until this call, the watcher reports only mappings and processes.
+    pub fn sample_faults(&self) -> io::Result<()> {
+        self.rings.iter().try_for_each(|ring| control(&ring.faults, ENABLE, 0))
     }
 
     /// Returns when a CPU's ring is a quarter full, when a signal arrives, or after `timeout`.

@@ -50,6 +50,14 @@ impl Mappings {
         self.processes.remove(&pid);
     }
 
+    pub fn has_large_file(&self) -> bool {
+        const MIN_BYTES: u64 = 1 << 20;
+        // A library counts as code only once its executable segment is mapped.
+        let may_be_data = |path: &str| !path.contains(".so") && !path.contains("/locale");
+        let mut mappings = self.processes.values().flatten();
+        mappings.any(|(start, mapping)| mapping.end - start >= MIN_BYTES && may_be_data(&mapping.path))
+    }
+
     /// The file and the offset that a process has at an address.
     pub fn find(&self, pid: u32, address: u64) -> Option<(&Rc<str>, u64)> {
         let (start, mapping) = self.processes.get(&pid)?.range(..=address).next_back()?;

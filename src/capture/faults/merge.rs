@@ -5,11 +5,12 @@ use std::{fs, io};
 
 use super::{EXTENSION, Entry};
 use crate::base::units::Nanos;
+use crate::capture::Collected;
 use crate::capture::history::History;
 use crate::recording::{Action, BlindSpot, Builder, Event};
 
-/// `hosts` has the name of each host that the builder's processes refer to.
-pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::Result<()> {
+pub fn add_faults(logs: &Path, collected: Collected) -> io::Result<Builder> {
+    let Collected { mut builder, hosts, mut watched_rings } = collected;
     // A process id stands for several processes in turn, if the process called `exec` or the id was used again.
     let mut processes = History::default();
     for (id, process) in (0..).zip(&builder.recording.processes) {
@@ -40,6 +41,10 @@ pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::R
                 Entry::Lost(events) => lost = lost.saturating_add(events),
                 Entry::Ring { time, pid } => {
                     let Some(process) = process_at(pid, time) else { continue };
+                    if let Some(watched @ 1..) = watched_rings.get_mut(&process) {
+                        *watched -= 1;
+                        continue;
+                    }
                     let program = builder.recording.processes[process as usize].program.clone();
                     builder.recording.coverage.blind_spots.push(BlindSpot::AsyncIo { program });
                 }
@@ -63,5 +68,5 @@ pub fn add_faults(logs: &Path, hosts: &[String], builder: &mut Builder) -> io::R
             "some ranks ran on hosts without a recorder; let the launcher start `wlrun record` for each rank".into();
         blind_spots.push(BlindSpot::PageFaults { reason });
     }
-    Ok(())
+    Ok(builder)
 }

@@ -48,6 +48,7 @@ enum Entry {
 pub struct FaultLog {
     file: File,
     watcher: Option<FaultWatcher>,
+    is_sampling: bool,
     /// The job maps the recorder's logs too.
     logs: String,
     /// The Unix time at which the monotonic clock read zero.
@@ -70,6 +71,7 @@ impl FaultLog {
         Ok(Self {
             file,
             watcher,
+            is_sampling: false,
             logs: format!("{}/", logs.display()),
             clock_origin: unix_time.saturating_sub(monotonic_time().get()),
             pending: Vec::new(),
@@ -77,6 +79,22 @@ impl FaultLog {
             paths: HashMap::new(),
             faults: 0,
         })
+    }
+
+    pub fn can_start_sampling(&self) -> bool {
+        self.watcher.is_some() && !self.is_sampling
+    }
+
+    pub fn start_sampling(&mut self) {
+        self.is_sampling = true;
+        if let Some(Err(error)) = self.watcher.as_ref().map(FaultWatcher::sample_faults) {
+            _ = write(&mut self.file, &[Entry::Refused(why_refused(&error))]);
+        }
+    }
+
+    /// Whether the job has mapped what may be data. A program that maps files without the C library shows only in this way.
+    pub fn has_large_mapping(&self) -> bool {
+        self.mappings.has_large_file()
     }
 
     /// Waits for at most `timeout`, and writes the faults that have happened.
@@ -104,7 +122,8 @@ impl FaultLog {
                     self.faults += 1;
                 }
                 MemoryEvent::Map { pid, address, length, offset, is_code, path } => {
-                    if path.ends_with("[io_uring]") {
+                    // A ring has several mappings, and the first has the offset 0.
+                    if path.ends_with("[io_uring]") && offset == 0 {
                         entries.push(Entry::Ring { time: self.clock_origin + time, pid });
                     }
                     let path = if path.starts_with(&self.logs) { "" } else { &path };

@@ -2,19 +2,21 @@
 
 use core::ffi::{c_char, c_int};
 
-use crate::descriptor::{self, Kind};
+use crate::descriptor::{self, Class};
 use crate::layout::{Record, kind};
+use crate::status::{self, Kind};
 use crate::system::{self, AT_FDCWD, ENOENT};
 use crate::text::Text;
 use crate::{log, names};
 
 pub const WRITE_CREATE: c_int = 0o1 | 0o100;
 const READ_WRITE_CREATE: c_int = 0o2 | 0o100;
+const O_APPEND: c_int = 0o2000;
 const O_PATH: c_int = 0o10_000_000;
 
-/// Logs an open that has just returned `file`.
+/// Logs an open that has just returned `file`. `is_stream` says whether stdio made it.
 #[inline(never)]
-pub fn log_open(start: u64, directory: c_int, name: *const c_char, flags: c_int, file: c_int) {
+pub fn log_open(start: u64, directory: c_int, name: *const c_char, flags: c_int, file: c_int, is_stream: bool) {
     let end = system::now();
     if file < 0 {
         if system::errno() == ENOENT {
@@ -22,13 +24,14 @@ pub fn log_open(start: u64, directory: c_int, name: *const c_char, flags: c_int,
         }
         return;
     }
-    let status = descriptor::status(file);
+    descriptor::forget(file);
+    let status = status::of(file);
     if status.kind != Kind::File || flags & O_PATH != 0 {
         return;
     }
     let mut path = Text::new();
     path.push_absolute(directory, name);
-    if descriptor::set_named(file, status, &path) {
+    if descriptor::set_opened(file, status, &path, end, !is_stream && flags & O_APPEND == 0) {
         let fields = Record { key: status.key, bytes: status.size, number: flags as u32, ..Record::default() };
         log::with(|writer| writer.event(Record { kind: kind::OPEN, start, end, ..fields }, path.get()));
     }
@@ -37,7 +40,7 @@ pub fn log_open(start: u64, directory: c_int, name: *const c_char, flags: c_int,
 fn open(directory: c_int, name: *const c_char, flags: c_int, call: impl FnOnce() -> c_int) -> c_int {
     let start = system::now();
     let file = call();
-    log_open(start, directory, name, flags, file);
+    log_open(start, directory, name, flags, file, false);
     file
 }
 
@@ -51,12 +54,14 @@ wrap!("openat" "openat64" "__openat_2" "__openat64_2" fn(directory: c_int, name:
 
 wrap!("creat" "creat64" fn(name: *const c_char, mode: u32) -> c_int, |call| open(AT_FDCWD, name, WRITE_CREATE, call));
 
-wrap!("mkstemp" "mkstemp64" "mkostemp" "mkostemp64" fn(name: *const c_char, flags: c_int) -> c_int, |call| {
-    open(AT_FDCWD, name, READ_WRITE_CREATE, call)
+wrap!("mkstemp" "mkstemp64" fn(name: *const c_char) -> c_int, |call| open(AT_FDCWD, name, READ_WRITE_CREATE, call));
+
+wrap!("mkostemp" "mkostemp64" fn(name: *const c_char, flags: c_int) -> c_int, |call| {
+    open(AT_FDCWD, name, READ_WRITE_CREATE | flags, call)
 });
 
 /// Runs a call that returns 0 if it succeeds, and logs it if `file` is on storage.
-pub fn on_file(kind: u16, file: c_int, number: u32, call: impl FnOnce() -> c_int) -> c_int {
+fn on_file(kind: u16, file: c_int, number: u32, call: impl FnOnce() -> c_int) -> c_int {
     let start = system::now();
     let key = descriptor::stored_key(file, start);
     let result = call();
@@ -66,7 +71,14 @@ pub fn on_file(kind: u16, file: c_int, number: u32, call: impl FnOnce() -> c_int
     result
 }
 
-wrap!("close" fn(file: c_int) -> c_int, |call| on_file(kind::CLOSE, file, 0, call));
+pub fn close(file: c_int, call: impl FnOnce() -> c_int) -> c_int {
+    on_file(kind::CLOSE, file, 0, || {
+        descriptor::forget(file);
+        call()
+    })
+}
+
+wrap!("close" fn(file: c_int) -> c_int, |call| close(file, call));
 
 wrap!("fsync" "fdatasync" fn(file: c_int) -> c_int, |call| on_file(kind::SYNC, file, 0, call));
 
@@ -77,8 +89,7 @@ wrap!("posix_fadvise" "posix_fadvise64" fn(file: c_int, offset: i64, length: i64
 wrap!("ftruncate" "ftruncate64" fn(file: c_int, bytes: u64) -> c_int, |call| {
     let start = system::now();
     let result = call();
-    let status = descriptor::status(file);
-    if result == 0 && status.kind == Kind::File && !descriptor::is_stored(file, status, start) {
+    if result == 0 && descriptor::identify(file, start).0 == Class::Virtual {
         log::event(kind::SHARE_MEMORY, start, Record { bytes, ..Record::default() }, &[]);
     }
     result
@@ -98,6 +109,7 @@ fn log_map(start: u64, file: c_int, address: u64, fields: Record) {
     log::event(kind::ADDRESS, start, Record { key, offset: address, ..fields }, &[]);
     MAPPED[0].fetch_min(address, Relaxed);
     MAPPED[1].fetch_max(address, Relaxed);
+    log::await_fault_sampling();
 }
 
 wrap!("mmap" "mmap64" fn(hint: usize, bytes: u64, protection: c_int, flags: c_int, file: c_int, offset: u64) -> isize, |call| {

@@ -16,6 +16,10 @@ mod layout;
 mod log;
 mod names;
 mod process;
+#[path = "../../base/rank_variables.rs"]
+mod rank_variables;
+mod rings;
+mod status;
 mod stdio;
 mod system;
 mod text;

@@ -5,7 +5,10 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, compiler_fence};
 
-use crate::layout::{BLOCK_BYTES, Chunk, Control, EXTENSION, FULL, MAGIC, MAX_LOG_BYTES, Record, kind};
+use crate::layout::{
+    BLOCK_BYTES, Chunk, Control, EXTENSION, FAULTS_OVERDUE, FAULTS_UNSAMPLED, FAULTS_WANTED, FULL, MAGIC,
+    MAX_LOG_BYTES, Record, kind,
+};
 use crate::system::{self, AT_FDCWD};
 use crate::text::Text;
 
@@ -40,6 +43,22 @@ fn control() -> Option<&'static Control> {
 #[inline]
 pub fn is_on() -> bool {
     control().is_some_and(|control| control.state.load(Relaxed) == 0)
+}
+
+/// Asks the recorder to sample page faults, if it does not yet, and waits for that. The job waits once, and only briefly.
+pub fn await_fault_sampling() {
+    const MAX_MILLISECONDS: usize = 250;
+    let Some(Control { faults, .. }) = control() else { return };
+    _ = faults.compare_exchange(FAULTS_UNSAMPLED, FAULTS_WANTED, Relaxed, Relaxed);
+    for _ in 0..MAX_MILLISECONDS {
+        if faults.load(Relaxed) != FAULTS_WANTED {
+            return;
+        }
+        let millisecond = [0_u64, 1_000_000];
+        // SAFETY: the kernel reads the two words of a `struct timespec`.
+        unsafe { system::call(system::NANOSLEEP, [millisecond.as_ptr() as usize]) };
+    }
+    _ = faults.compare_exchange(FAULTS_WANTED, FAULTS_OVERDUE, Relaxed, Relaxed);
 }
 
 /// Maps this host's log. It must run only once, while the library is being loaded.
@@ -113,6 +132,9 @@ fn new_chunk(size: u64, last_cpu_sample: u64) -> Option<*mut Chunk> {
         _ = control.state.compare_exchange(0, FULL, Relaxed, Relaxed);
         return None;
     };
+    const MADV_POPULATE_WRITE: usize = 23;
+    // SAFETY: the call only maps the chunk's pages, which is cheaper than a fault for each. An older kernel refuses it.
+    unsafe { system::call(system::MADVISE, [memory as usize, size as usize, MADV_POPULATE_WRITE]) };
     let header = Chunk {
         magic: MAGIC,
         size,

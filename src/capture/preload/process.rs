@@ -4,20 +4,20 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::layout::{LIBRARY_PREFIX, Record, VARIABLE, kind};
+use crate::rank_variables::RANK_VARIABLES;
+use crate::system::{self, Symbol};
 use crate::text::Text;
-use crate::{log, stdio, system};
-
-/// torchrun's variable comes first, since the other launchers may start torchrun.
-const RANK_VARIABLES: [&CStr; 5] = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"PMIX_RANK", c"SLURM_PROCID"];
+use crate::{descriptor, log, stdio};
 
 /// The rank plus 1, or 0 without a launcher.
 static RANK: AtomicU32 = AtomicU32::new(0);
 
+/// glibc's shared library has only the first of these functions, and musl has only the second.
+static AT_FORK: [Symbol; 2] = [Symbol::new("__register_atfork\0"), Symbol::new("pthread_atfork\0")];
+
 type Environment = *const *const c_char;
 
 unsafe extern "C" {
-    /// It is what `pthread_atfork` calls, which is not in glibc's shared library.
-    safe fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), library: usize) -> c_int;
     static mut environ: Environment;
 }
 
@@ -30,8 +30,14 @@ extern "C" fn on_load() {
         return;
     }
     let number = |name| core::str::from_utf8(system::variable(name)?).ok()?.parse::<u32>().ok()?.checked_add(1);
-    RANK.store(RANK_VARIABLES.into_iter().find_map(number).unwrap_or(0), Relaxed);
-    __register_atfork(0, 0, on_start, 0);
+    RANK.store(RANK_VARIABLES.into_iter().find_map(|names| number(names.rank)).unwrap_or(0), Relaxed);
+    if let Some(address) = AT_FORK.iter().find_map(Symbol::address) {
+        // SAFETY: the first function has this signature, and the second ignores the last argument.
+        let register: extern "C" fn(extern "C" fn(), usize, extern "C" fn(), usize) -> c_int =
+            unsafe { core::mem::transmute(address) };
+        // A parent and its child share the positions of their files.
+        register(descriptor::forget_all, 0, on_start, 0);
+    }
     stdio::watch();
     on_start();
 }
@@ -89,7 +95,7 @@ fn drop_if_removed(environment: Environment) {
     }
 }
 
-fn own_environment() -> Environment {
+fn current_environment() -> Environment {
     // SAFETY: the C library reads the variable just as freely.
     unsafe { environ }
 }
@@ -97,6 +103,7 @@ fn own_environment() -> Environment {
 /// A child of `vfork` writes to the chunk of its parent's thread, which is suspended until the `exec`.
 fn exec(program: *const c_char, environment: Environment, call: impl FnOnce() -> c_int) -> c_int {
     drop_if_removed(environment);
+    descriptor::forget_all();
     let pid = system::id(system::GETPID);
     log_exec(pid, system::now(), program, false);
     let result = call();
@@ -108,12 +115,13 @@ wrap!("execve" "execvpe" fn(program: *const c_char, arguments: usize, environmen
     exec(program, environment, call)
 });
 
-wrap!("execv" "execvp" fn(program: *const c_char, arguments: usize) -> c_int, always |call| exec(program, own_environment(), call));
+wrap!("execv" "execvp" fn(program: *const c_char, arguments: usize) -> c_int, always |call| exec(program, current_environment(), call));
 
 wrap!("posix_spawn" "posix_spawnp"
     fn(pid: *mut c_int, program: *const c_char, actions: usize, attributes: usize, arguments: usize, environment: Environment) -> c_int,
     always |call| {
         drop_if_removed(environment);
+        descriptor::forget_all();
         let start = system::now();
         let result = call();
         if result == 0 && !pid.is_null() {
@@ -125,7 +133,8 @@ wrap!("posix_spawn" "posix_spawnp"
 );
 
 wrap!("system" "popen" fn(command: usize, mode: usize) -> usize, always |call| {
-    drop_if_removed(own_environment());
+    drop_if_removed(current_environment());
+    descriptor::forget_all();
     call()
 });
 

@@ -7,16 +7,15 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::files::{self, WRITE_CREATE};
-use crate::layout::kind;
 use crate::log;
 use crate::system::{self, AT_FDCWD, Symbol};
 use crate::transfers::Request;
 
-/// The start of glibc's `FILE`, whose layout is fixed because `getc` and `putc` are macros.
-#[repr(C)]
-struct Stream {
-    unused: [usize; 14],
-    descriptor: c_int,
+/// The C library's `FILE`.
+type Stream = core::ffi::c_void;
+
+unsafe extern "C" {
+    fn fileno(stream: *const Stream) -> c_int;
 }
 
 /// The words of glibc's `struct _IO_jump_t`.
@@ -28,8 +27,8 @@ static WRITE: Symbol = Symbol::new("_IO_file_write\0");
 static CLOSE: Symbol = Symbol::new("_IO_file_close\0");
 
 fn descriptor_of(stream: *const Stream) -> c_int {
-    // SAFETY: glibc passes and returns only null or an open stream.
-    unsafe { stream.as_ref() }.map_or(-1, |stream| stream.descriptor)
+    // SAFETY: the C library passes and returns only null or an open stream.
+    if stream.is_null() { -1 } else { unsafe { fileno(stream) } }
 }
 
 /// Calls one of glibc's three functions. The one that closes ignores the last two arguments.
@@ -52,7 +51,7 @@ extern "C" fn write(stream: *const Stream, buffer: usize, size: usize) -> isize 
 
 extern "C" fn close(stream: *const Stream) -> c_int {
     let call = || call(&CLOSE, stream, 0, 0) as c_int;
-    if log::is_on() { files::on_file(kind::CLOSE, descriptor_of(stream), 0, call) } else { call() }
+    if log::is_on() { files::close(descriptor_of(stream), call) } else { call() }
 }
 
 /// Replaces only the words that hold the three functions. If that fails, the kernel's count of bytes shows what was missed.
@@ -97,7 +96,7 @@ wrap!("fopen" "fopen64" "freopen" "freopen64" fn(name: *const c_char, mode: *con
     let flags = if mode.starts_with(b"r") { 0 } else { WRITE_CREATE };
     let flags = if mode.contains(&b'+') { flags & !1 | 2 } else { flags };
     if !name.is_null() {
-        files::log_open(start, AT_FDCWD, name, flags, descriptor_of(stream));
+        files::log_open(start, AT_FDCWD, name, flags, descriptor_of(stream), true);
     }
     stream
 });

@@ -13,6 +13,8 @@ const fn number(x86_64: usize, aarch64: usize) -> usize {
 }
 
 pub const CLOSE: usize = number(3, 57);
+pub const CLOSE_RANGE: usize = 436;
+pub const DUP3: usize = number(292, 24);
 pub const FACCESSAT: usize = number(269, 48);
 pub const FSTAT: usize = number(5, 80);
 pub const FUTEX: usize = number(202, 98);
@@ -23,11 +25,14 @@ pub const GETRLIMIT: usize = number(97, 163);
 pub const GETSOCKOPT: usize = number(55, 209);
 pub const GETTID: usize = number(186, 178);
 pub const IO_SETUP: usize = number(206, 0);
+pub const IO_URING_ENTER: usize = 426;
 pub const IO_URING_SETUP: usize = 425;
 pub const LSEEK: usize = number(8, 62);
+pub const MADVISE: usize = number(28, 233);
 pub const MMAP: usize = number(9, 222);
 pub const MPROTECT: usize = number(10, 226);
 pub const MUNMAP: usize = number(11, 215);
+pub const NANOSLEEP: usize = number(35, 101);
 pub const OPENAT: usize = number(257, 56);
 pub const PWRITE: usize = number(18, 68);
 pub const READLINKAT: usize = number(267, 78);
@@ -42,7 +47,6 @@ unsafe extern "C" {
     safe fn getauxval(key: usize) -> usize;
     safe fn dlerror() -> *const c_char;
     fn dlsym(library: isize, name: *const u8) -> *mut c_void;
-    fn dlvsym(library: isize, name: *const u8, version: *const c_char) -> *mut c_void;
 }
 
 /// Returns `None` if the call fails.
@@ -110,9 +114,11 @@ pub fn missing() -> isize {
     -1
 }
 
-pub fn variable(name: &CStr) -> Option<&'static [u8]> {
+pub fn variable(name: &str) -> Option<&'static [u8]> {
+    let mut terminated = [0_u8; 32];
+    terminated[..31].get_mut(..name.len())?.copy_from_slice(name.as_bytes());
     // SAFETY: the library reads variables only while it is being loaded, when no thread changes them.
-    unsafe { getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value).to_bytes()) }
+    unsafe { getenv(terminated.as_ptr().cast()).as_ref().map(|value| CStr::from_ptr(value).to_bytes()) }
 }
 
 /// A function of the next library, which is looked up when it is first needed.
@@ -137,10 +143,13 @@ impl Symbol {
         const NEXT: isize = -1;
         const OLDEST: &CStr = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
         let errno = errno();
-        // SAFETY: the name and the version end with a zero byte.
+        // SAFETY: the names and the version end with a zero byte, and `dlvsym` has this signature.
         let find = |version: Option<&CStr>| unsafe {
-            let name = self.name.as_ptr();
-            NonNull::new(version.map_or_else(|| dlsym(NEXT, name), |version| dlvsym(NEXT, name, version.as_ptr())))
+            let Some(version) = version else { return NonNull::new(dlsym(NEXT, self.name.as_ptr())) };
+            // musl has no `dlvsym`, and would not start a program whose library imports it.
+            let dlvsym: Option<extern "C" fn(isize, *const u8, *const c_char) -> *mut c_void> =
+                core::mem::transmute(dlsym(NEXT, c"dlvsym".as_ptr().cast()));
+            NonNull::new(dlvsym?(NEXT, self.name.as_ptr(), version.as_ptr()))
         };
         // On x86-64, these functions have an older version that behaves differently, and `dlsym` may choose it.
         let versions = [("pthread_cond_", c"GLIBC_2.3.2"), ("posix_spawn", c"GLIBC_2.15")];

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use crate::descriptor::{self, Kind};
+use crate::descriptor::{self, Class};
 use crate::layout::{Record, kind};
 use crate::{log, system};
 
@@ -15,7 +15,7 @@ pub struct Request {
     pub offset: Option<u64>,
     /// It is 0 if only the result tells the size.
     pub size: usize,
-    /// Whether the kernel counts the bytes in `/proc/PID/io`, as it does for all but the calls that only sockets have.
+    /// Whether the kernel counts the bytes in `/proc/PID/io`, as it does for all but `splice` and the calls that only sockets have.
     pub is_counted: bool,
 }
 
@@ -39,19 +39,19 @@ impl Request {
     }
 
     pub fn log(self, start: u64, end: u64, bytes: u64) {
-        let status = descriptor::status(self.descriptor);
+        let (class, key) = descriptor::identify(self.descriptor, start);
         let message = if self.is_write { kind::SEND } else { kind::RECEIVE };
-        let record = Record { kind: message, start, end, key: status.key, bytes, ..Record::default() };
-        let record = match status.kind {
-            Kind::File if descriptor::is_stored(self.descriptor, status, start) => Some(Record {
+        let record = Record { kind: message, start, end, key, bytes, ..Record::default() };
+        let record = match class {
+            Class::Stored => Some(Record {
                 kind: if self.is_write { kind::WRITE } else { kind::READ },
-                offset: self.offset.unwrap_or_else(|| descriptor::position(self.descriptor).saturating_sub(bytes)),
+                offset: self.offset.unwrap_or_else(|| descriptor::offset_of_transfer(self.descriptor, bytes, start)),
                 number: bytes.max(self.size as u64).min(u32::MAX.into()) as u32,
                 ..record
             }),
-            Kind::Pipe => Some(record),
-            Kind::Socket if descriptor::is_local_socket(self.descriptor) => Some(Record { key: 0, ..record }),
-            _ => None,
+            Class::Pipe => Some(record),
+            Class::LocalSocket => Some(Record { key: 0, ..record }),
+            Class::Virtual | Class::NetworkSocket | Class::Other => None,
         };
         log::with(|writer| {
             if self.is_counted {
@@ -59,7 +59,7 @@ impl Request {
             }
             match record {
                 Some(record) => writer.event(record, &[]),
-                None if status.kind == Kind::Socket && !self.is_write => writer.chunk().network_bytes += bytes,
+                None if class == Class::NetworkSocket && !self.is_write => writer.chunk().network_bytes += bytes,
                 None => {}
             }
         });
@@ -106,23 +106,27 @@ wrap!("send" "sendto" "sendmsg" fn(socket: c_int, a: usize, b: usize, c: usize, 
 });
 
 /// Logs a copy inside the kernel as a read and a write. Each offset is null, or has been moved past the copied bytes.
-fn copy(from: (c_int, *const u64), to: (c_int, *const u64), call: impl FnOnce() -> isize) -> isize {
+fn copy(from: (c_int, *const u64), to: (c_int, *const u64), is_counted: bool, call: impl FnOnce() -> isize) -> isize {
     let start = system::now();
     let result = call();
     let end = system::now();
     if let Ok(bytes) = u64::try_from(result) {
         // SAFETY: the kernel has just written through each pointer that is not null.
         let offset = |end: *const u64| unsafe { end.as_ref() }.map(|end| end.saturating_sub(bytes));
-        Request::read(from.0, offset(from.1), 0).log(start, end, bytes);
-        Request::write(to.0, offset(to.1), 0).log(end, end, bytes);
+        Request { is_counted, ..Request::read(from.0, offset(from.1), 0) }.log(start, end, bytes);
+        Request { is_counted, ..Request::write(to.0, offset(to.1), 0) }.log(end, end, bytes);
     }
     result
 }
 
 wrap!("sendfile" "sendfile64" fn(to: c_int, from: c_int, offset: *const u64, size: usize) -> isize, |call| {
-    copy((from, offset), (to, core::ptr::null()), call)
+    copy((from, offset), (to, core::ptr::null()), true, call)
 });
 
 wrap!("copy_file_range" fn(from: c_int, from_offset: *const u64, to: c_int, to_offset: *const u64, size: usize, flags: u32) -> isize,
-    |call| copy((from, from_offset), (to, to_offset), call)
+    |call| copy((from, from_offset), (to, to_offset), true, call)
+);
+
+wrap!("splice" fn(from: c_int, from_offset: *const u64, to: c_int, to_offset: *const u64, size: usize, flags: u32) -> isize,
+    |call| copy((from, from_offset), (to, to_offset), false, call)
 );

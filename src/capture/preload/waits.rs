@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::layout::{Record, kind};
-use crate::{log, system};
+use crate::layout::kind;
+use crate::{descriptor, log, rings, system};
 
 /// How many threads wait on the semaphores and condition variables whose addresses have this hash. Python signals its
 /// interpreter lock around every call, and a signal that nobody waits for is not worth a record.
@@ -79,8 +79,24 @@ wrap!("syscall" fn(number: usize, a: usize, operation: usize, c: usize, d: usize
             }
             woken
         }
-        (system::IO_SETUP | system::IO_URING_SETUP, _) => {
-            log::event(kind::ASYNC_IO, system::now(), Record::default(), &[]);
+        (system::IO_SETUP, _) => {
+            rings::report();
+            call()
+        }
+        (system::IO_URING_SETUP, _) => {
+            let ring = call();
+            if ring >= 0 {
+                rings::on_setup(ring as usize, operation);
+            }
+            ring
+        }
+        // The second argument counts the entries to submit.
+        (system::IO_URING_ENTER, _) if operation as u32 > 0 => {
+            rings::before_submit(a as u32 as usize);
+            call()
+        }
+        (system::CLOSE | system::CLOSE_RANGE | system::DUP3, _) => {
+            descriptor::forget_all();
             call()
         }
         _ => call(),

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -67,11 +68,51 @@ static int cancel(void) {
     return result != PTHREAD_CANCELED || errno != EDOM;
 }
 
+// Submits one entry to a new io_uring, as libuv does. The operation 29 changes an epoll set, and 22 reads.
+static int submit(int operation) {
+    unsigned parameters[30] = {0};
+    int ring = syscall(425, 1, parameters);
+    if (ring < 0) return 1;
+    *(char *)mmap(NULL, 64, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0x10000000) = operation;
+    syscall(426, ring, 1, 0, 0, NULL, 0);
+    return 0;
+}
+
+// Reads a few bytes, and prints where the kernel says that they lay.
+static void read_and_tell(int file) {
+    read(file, buffer, 7);
+    printf("%ld\n", syscall(SYS_lseek, file, 0, SEEK_CUR) - 7);
+    fflush(stdout);
+}
+
+// Moves a position in each way that the library must notice, and gives a file's descriptor to a pipe.
+static void positions(void) {
+    for (int way = 0; way < 7; way++) {
+        int file = open("in.dat", O_RDONLY), ends[2];
+        read_and_tell(file);
+        if (way == 0) lseek(file, 500, SEEK_CUR);
+        if (way == 1) read_and_tell(dup(file));
+        if (way == 2) read_and_tell(dup2(file, 50));
+        if (way == 3) read_and_tell(fcntl(file, F_DUPFD_CLOEXEC, 60));
+        if (way == 4) fseek(fdopen(file, "r"), 8192, SEEK_SET);
+        if (way == 5 && !fork()) read_and_tell(file), _exit(0);
+        if (way == 6) syscall(SYS_lseek, file, 900, SEEK_SET), usleep(10000);
+        wait(NULL);
+        read_and_tell(file);
+        way % 2 ? close(file) : syscall(SYS_close, file);
+        pipe(ends);
+        write(ends[1], buffer, 3);
+        read(ends[0], buffer, 3);
+    }
+}
+
 int main(int count, char **arguments) {
     if (!strcmp(arguments[1], "read")) read_file((void *)4000);
     if (!strcmp(arguments[1], "streams")) streams();
     if (!strcmp(arguments[1], "family")) family(arguments[0]);
     if (!strcmp(arguments[1], "cancel")) return cancel();
-    if (!strcmp(arguments[1], "ring")) syscall(SYS_io_uring_setup, 1, buffer);
+    if (!strcmp(arguments[1], "positions")) positions();
+    if (!strcmp(arguments[1], "ring")) return submit(22);
+    if (!strcmp(arguments[1], "event_loop")) return submit(29);
     return 0;
 }

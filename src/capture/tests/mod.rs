@@ -101,6 +101,31 @@ fn what_cannot_be_seen_is_named() {
 }
 
 #[test]
+fn an_io_uring_that_only_serves_an_event_loop_hides_nothing() {
+    assert_eq!(Bench::new().record("./job event_loop").coverage.blind_spots, []);
+}
+
+#[test]
+fn offsets_are_the_kernels_however_the_position_moves() {
+    let bench = Bench::new();
+    let printed = String::from_utf8(bench.run("./job positions", true).stdout).unwrap();
+    let recording = bench.collect();
+    let offsets = recording.events.iter().filter_map(|event| match event.action {
+        Action::Read(read) if recording.file(read.file).path.ends_with(".dat") => Some(read.offset.to_string()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(offsets), Vec::from_iter(printed.lines()));
+}
+
+#[test]
+#[ignore = "needs musl-gcc"]
+fn a_program_on_musl_runs_and_is_recorded() {
+    let bench = Bench::new();
+    bench.run("musl-gcc -w -pthread job.c -o job", false);
+    bench.record_as_strace_does("./job family");
+}
+
+#[test]
 fn a_job_goes_on_in_silence_once_the_logs_are_removed() {
     assert_eq!(Bench::new().run("rm -r logs && ./job family", true).stderr, b"");
 }

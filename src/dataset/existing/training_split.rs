@@ -9,12 +9,9 @@ use super::managed::{Split, check_is_one_dataset};
 use super::walk::Found;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::human;
+use crate::base::split_names::{TRAIN, is_held_out, split_in, split_of_word, words};
 use crate::storage::Location;
 
-const TRAIN: &str = "train";
-const HELD_OUT_WORDS: [&str; 8] = ["val", "valid", "validation", "test", "testing", "eval", "evaluation", "dev"];
-/// A split's word may have one of these endings, as in `valset`.
-const WORD_ENDINGS: [&str; 3] = ["", "set", "data"];
 /// The most splits that a note names.
 const MAX_NAMED: usize = 6;
 
@@ -58,23 +55,6 @@ impl<'a> Naming<'a> {
         };
         names.iter().all(|name| split_in(name).is_some()) || !stems(true).is_disjoint(&stems(false))
     }
-}
-
-/// The runs of letters in a name, in lowercase.
-fn words(name: &str) -> impl Iterator<Item = String> {
-    name.split(|char: char| !char.is_alphabetic()).filter(|word| !word.is_empty()).map(str::to_lowercase)
-}
-
-fn split_of_word(word: &str) -> Option<&'static str> {
-    let is = |split: &str| word.strip_prefix(split).is_some_and(|ending| WORD_ENDINGS.contains(&ending));
-    if is(TRAIN) || is("training") { Some(TRAIN) } else { HELD_OUT_WORDS.into_iter().find(|split| is(split)) }
-}
-
-/// The split that a folder's or a file's name stands for. The last split's word decides, as in `train_val.bin`. A longer
-/// word such as `pretrain` counts only in a name that has no split's word.
-fn split_in(name: &str) -> Option<&'static str> {
-    let by_word = words(name).filter_map(|word| split_of_word(&word)).last();
-    by_word.or_else(|| name.to_lowercase().contains(TRAIN).then_some(TRAIN))
 }
 
 pub struct TrainingSplit<'a> {
@@ -142,8 +122,7 @@ impl<'a> TrainingSplit<'a> {
 
 /// A remark on files that stay in the dataset, although they are named like another split than `train`.
 pub fn note_on_held_out(files: &[Found]) -> Option<String> {
-    let is_held_out = |file: &&Found| split_in(file.base()).is_some_and(|split| split != TRAIN);
-    let held_out: Vec<&Found> = files.iter().filter(is_held_out).collect();
+    let held_out: Vec<&Found> = files.iter().filter(|file| is_held_out(file.base())).collect();
     let first = held_out.first().filter(|_| held_out.len() < files.len())?;
     let count = human::counted(held_out.len() as u64, "file");
     Some(format!("the glob takes {count} such as {}, which may be for validation or testing", first.name))

@@ -93,7 +93,7 @@ impl Pattern {
             fixed: glob.split_inclusive('/').take_while(|part| part.ends_with('/') && is_literal(part)).collect(),
             depth: if glob.contains("**") { usize::MAX } else { glob.matches('/').count() },
             literal: is_literal(glob).then(|| glob.into()),
-            wants_clutter: is_literal(last) || last.starts_with(['.', '_']),
+            wants_clutter: !last.contains(['*', '?', '[']) || last.starts_with(['.', '_']),
         })
     }
 

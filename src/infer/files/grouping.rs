@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::glob::common_folder;
-use super::names::{extension, is_held_out, masked};
+use super::names::{extension, masked};
+use crate::base::split_names::is_held_out;
 use crate::recording::{Action, FileId, Recording, ThreadId};
 
 /// With more different names than this in one place of the paths, the names are classes or samples.

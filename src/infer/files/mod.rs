@@ -8,7 +8,7 @@ mod tests;
 
 pub use glob::{Glob, common_folder};
 pub use grouping::MAX_KINDS;
-pub use names::{base, extension, is_held_out, is_ignored, masked};
+pub use names::{base, extension, is_ignored, masked};
 
 use crate::recording::{Action, BlindSpot, File, FileId, Recording, Tool};
 
@@ -19,6 +19,8 @@ const MIN_SHARE: f64 = 0.02;
 /// A group with fewer bytes and fewer opens than these is a job's configuration, even if the job reads nothing else.
 const MIN_BYTES: u64 = 64 << 10;
 const MIN_OPENS: u64 = 8;
+/// Smaller groups stay if they lie beside the largest group's files, and have this share of the opens.
+const MIN_SIDECAR_SHARE: f64 = 0.05;
 /// The kernel maps this much around a page fault.
 pub const FAULT_AROUND_BYTES: u64 = 64 << 10;
 
@@ -54,7 +56,7 @@ pub fn classify(recording: &Recording, is_taken: &[bool]) -> Classified {
     let candidates = (0..recording.files.len() as FileId).filter(is_candidate).collect();
     let sizes: Vec<u64> = usages.iter().map(|usage| usage.size).collect();
     let groups = grouping::groups(recording, &sizes, names::without_indexes(recording, candidates));
-    let datasets = significant(groups, &usages);
+    let datasets = significant(recording, groups, &usages);
     let mut is_data = vec![false; recording.files.len()];
     datasets.iter().flatten().for_each(|file| is_data[*file as usize] = true);
     Classified { is_data, datasets, sizes }
@@ -108,7 +110,7 @@ fn usages(recording: &Recording) -> Vec<Usage> {
 }
 
 /// Keeps the groups that matter to the storage, by their bytes or by their opens.
-fn significant(groups: Vec<Vec<FileId>>, usages: &[Usage]) -> Vec<Vec<FileId>> {
+fn significant(recording: &Recording, groups: Vec<Vec<FileId>>, usages: &[Usage]) -> Vec<Vec<FileId>> {
     let total = |files: &[FileId], count: fn(&Usage) -> u64| {
         files.iter().map(|file| count(&usages[*file as usize]) as f64).sum::<f64>()
     };
@@ -117,10 +119,16 @@ fn significant(groups: Vec<Vec<FileId>>, usages: &[Usage]) -> Vec<Vec<FileId>> {
     let mut groups: Vec<_> = groups.into_iter().map(weigh).collect();
     let all_bytes: f64 = groups.iter().map(|(bytes, ..)| bytes).sum();
     let all_opens: f64 = groups.iter().map(|(_, opens, _)| opens).sum();
-    groups.retain(|(bytes, opens, _)| {
-        *bytes >= (MIN_SHARE * all_bytes).max(MIN_BYTES as f64)
-            || *opens >= (MIN_SHARE * all_opens).max(MIN_OPENS as f64)
-    });
     groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let is_large = |bytes: f64, opens: f64| {
+        bytes >= (MIN_SHARE * all_bytes).max(MIN_BYTES as f64) || opens >= (MIN_SHARE * all_opens).max(MIN_OPENS as f64)
+    };
+    let folder = |file: &FileId| recording.file(*file).path.rsplit_once('/').map(|(folder, _)| folder);
+    let largest = groups.first().filter(|(bytes, _, files)| is_large(*bytes, 0.0) && files.len() >= MIN_OPENS as usize);
+    let data_folder = largest.and_then(|(.., files)| folder(&files[0]));
+    groups.retain(|(bytes, opens, files)| {
+        let is_sidecar = data_folder.is_some() && files.iter().all(|file| folder(file) == data_folder);
+        is_large(*bytes, *opens) || (is_sidecar && *opens >= MIN_SIDECAR_SHARE * all_opens)
+    });
     groups.into_iter().take(MAX_DATASETS).map(|(.., files)| files).collect()
 }

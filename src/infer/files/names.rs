@@ -58,11 +58,10 @@ const TOOL_FOLDERS: &[&str] = &[
     "/share/zoneinfo/",
 ];
 const CODE_EXTENSIONS: &[&str] = &[
-    "py", "pyc", "pyi", "so", "jar", "class", "sh", "cubin", "ptx", "ttf", "otf", "mo", "pem", "crt", "cfg", "conf",
-    "ini", "toml", "lock", "wl",
+    "py", "pyc", "pyi", "so", "jar", "class", "sh", "cubin", "ptx", "ttf", "otf", "mo", "pem", "crt", "cfg", "cnf",
+    "conf", "ini", "toml", "lock", "wl",
 ];
 const INDEX_EXTENSIONS: &[&str] = &["idx", "index"];
-const HELD_OUT_WORDS: &[&str] = &["val", "valid", "validation", "test", "testing", "eval", "dev"];
 /// A longer ending after a dot is a part of the name.
 const MAX_EXTENSION_LEN: usize = 12;
 
@@ -125,10 +124,4 @@ pub fn masked(name: &str) -> String {
         }
     }
     text + &name[stem.len()..]
-}
-
-/// Whether a name has a word such as `val` or `test`.
-pub fn is_held_out(name: &str) -> bool {
-    let mut words = name.split(|char: char| !char.is_ascii_alphabetic());
-    words.any(|word| HELD_OUT_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }

@@ -1,6 +1,6 @@
 //! A recording's events, sorted by thread and by what they say about the loop.
 
-use super::stats::{Span, length, span_of, within};
+use super::spans::{Span, length, span_of, within};
 use crate::base::units::Nanos;
 use crate::recording::{Action, Channel, Event, ProcessId, Recording, ThreadId};
 

@@ -1,8 +1,9 @@
 //! One compute time for all steps of all loops.
 
-use super::stats::{mean, median, scaled};
+use super::spans::scaled;
 use super::{Loop, Step};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{mean, median};
 
 /// A step that is this many times the median did something else too, such as compiling or waiting for a checkpoint.
 const MAX_OF_MEDIAN: f64 = 2.5;

@@ -2,9 +2,10 @@
 
 use super::activity::Activity;
 use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_SHORT_STEPS, MIN_STEPS, MIN_SURE_COMPUTE};
-use super::stats::{Span, covered, length, median, merged, regularity, scaled, span_of};
+use super::spans::{Span, covered, length, merged, scaled, span_of};
 use super::supply::Supply;
 use crate::base::units::Nanos;
+use crate::infer::numbers::{median, regularity};
 use crate::recording::ThreadId;
 
 /// The most steps that one gap without signs is taken to hold.

@@ -7,9 +7,10 @@ use super::activity::{Activity, pipe_of, waits_on};
 use super::computing::{Computing, between};
 use super::pipes::Family;
 use super::rhythm::{Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_STEPS};
-use super::stats::{Span, covered, length, median, merged, span_of};
+use super::spans::{Span, covered, length, merged, span_of};
 use super::wakes::{self, HandOver, MAX_RETRY_DELAY, MAX_WAKE_DELAY};
 use crate::base::units::Nanos;
+use crate::infer::numbers::median;
 use crate::recording::{Channel, Event, ThreadId};
 
 /// The most of a step that a consumer may spend waiting for a lock that the loader holds.

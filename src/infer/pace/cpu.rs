@@ -1,7 +1,7 @@
 //! The CPU time that readers spend on decoding and transforms.
 
 use super::activity::{Activity, Timeline};
-use super::stats::{Span, covered, length, merged, span_of, total};
+use super::spans::{Span, covered, length, merged, span_of, total};
 use super::{Evidence, Known, Loop, Worker, known};
 use crate::base::units::Nanos;
 use crate::recording::{Action, Event, Times};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::activity::{Activity, bytes_loaded};
-use super::stats::merged;
+use super::spans::merged;
 use super::{Found, Step};
 use crate::recording::{Action, Event, FileId, ThreadId};
 

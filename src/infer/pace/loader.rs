@@ -5,11 +5,11 @@ use super::computing::Computing;
 use super::messages::WorkerProcess;
 use super::pipes::Family;
 use super::rhythm::{self, MIN_REGULARITY, MIN_STEPS};
-use super::stats::median;
 use super::supply::Supply;
 use super::wakes::{self, HandOver};
 use super::{Evidence, Found, Loop, Step, Worker, consumer, known, unpaced, workers};
 use crate::base::units::Nanos;
+use crate::infer::numbers::median;
 use crate::recording::ThreadId;
 
 /// Finds the loop in a process that has worker processes.
@@ -64,7 +64,7 @@ pub fn with_processes(activity: &Activity, family: &Family, hand_overs: &[HandOv
             count = main_loader.len() as u32;
         }
     }
-    let prefetch = match workers::tasks_ahead(&main_loader, &family.tasks(activity), &steps) {
+    let prefetch = match workers::tasks_ahead(&main_loader, &family.tasks(activity), &family.results(activity)) {
         Some(tasks) if workers_make_batches => known(tasks, Evidence::Measured),
         _ if workers::read_on_demand(&accesses, &steps) => known(0, Evidence::Inferred),
         _ => workers::prefetch_from_lead(reads.as_ref(), &steps, count, workers_make_batches),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::activity::Activity;
 use super::pipes::ancestors;
 use super::rhythm::{self, Gap};
-use super::stats::{span_of, within};
+use super::spans::{span_of, within};
 use super::supply::Supply;
 use super::{Evidence, Found, Loop, Step, Worker, known, workers};
 use crate::base::units::Nanos;

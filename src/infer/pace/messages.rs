@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use super::Worker;
 use super::activity::{Activity, bytes_loaded, has_reads, pipe_of, waits_on};
 use super::rhythm::MIN_REGULARITY;
-use super::stats::{Span, median, regularity, within};
+use super::spans::{Span, within};
 use super::wakes::MAX_WAKE_DELAY;
 use crate::base::units::Nanos;
+use crate::infer::numbers::{median, regularity};
 use crate::recording::{Action, Channel, Event, ProcessId, ThreadId};
 
 /// A transfer of at most this many bytes, which another follows, only gives the length of a message.
@@ -43,13 +44,18 @@ fn size(transfer: &Event) -> u32 {
     }
 }
 
+/// Whether the transfer has the size of a message's header.
+pub fn is_header(transfer: &Event) -> bool {
+    matches!(size(transfer), 4 | MAX_HEADER_BYTES)
+}
+
 /// Keeps one transfer of each message: the one after its header, if the messages have headers.
 pub fn messages<'a>(transfers: &[&'a Event]) -> Vec<&'a Event> {
     let mut messages = Vec::new();
     let mut after_header = false;
     let has_bodies = transfers.iter().any(|transfer| size(transfer) > MAX_HEADER_BYTES);
     for &transfer in transfers {
-        let is_header = has_bodies && !after_header && matches!(size(transfer), 4 | MAX_HEADER_BYTES);
+        let is_header = has_bodies && !after_header && is_header(transfer);
         if !is_header && size(transfer) > 0 {
             messages.push(transfer);
         }

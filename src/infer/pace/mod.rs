@@ -8,6 +8,7 @@ mod compute;
 mod computing;
 mod consumer;
 mod cpu;
+mod handover;
 mod helpers;
 mod loader;
 mod marked;
@@ -18,7 +19,7 @@ mod plain;
 mod rhythm;
 mod search;
 mod selection;
-mod stats;
+mod spans;
 mod supply;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use std::ops::Range;
 
 use activity::Activity;
 
+use super::numbers::median;
 use super::outline::{Evidence, Known};
 use crate::base::units::Nanos;
 use crate::recording::{Recording, ThreadId};
@@ -53,6 +55,8 @@ pub struct Pace {
     pub workers_make_batches: bool,
     /// A step's time, less its wait for data and its checkpoints. It is `None` if the job has no steps.
     pub compute: Option<Known<Nanos>>,
+    /// The time that a loop takes to receive a batch that is ready. It is `None` unless worker processes send the batches.
+    pub handover: Option<Nanos>,
     /// The CPU time that all readers used outside their I/O calls, while they loaded the batches of `loops`.
     pub loader_cpu: Option<Known<Nanos>>,
 }
@@ -111,8 +115,8 @@ pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
     let mut found = search::loops(&activity);
     found.sort_by_key(|found| (found.training.rank, found.training.consumer));
 
-    let workers = middle(found.iter().map(|found| found.workers)).unwrap_or(known(1, Evidence::Assumed));
-    let prefetch = middle(found.iter().map(|found| found.prefetch)).unwrap_or(known(2, Evidence::Assumed));
+    let workers = median(found.iter().map(|found| found.workers)).unwrap_or(known(1, Evidence::Assumed));
+    let prefetch = median(found.iter().map(|found| found.prefetch)).unwrap_or(known(2, Evidence::Assumed));
     let workers_make_batches = 2 * found.iter().filter(|found| found.workers_make_batches).count() > found.len();
     let steps: usize = found.iter().map(|found| found.training.steps.len()).sum();
     let evidence = found.iter().map(|found| found.evidence).max().unwrap_or(Evidence::Assumed);
@@ -122,22 +126,16 @@ pub fn find(recording: &Recording, is_data: &[bool]) -> Pace {
         if steps >= MIN_SURE_STEPS || is_marked || workers_make_batches { evidence } else { Evidence::Assumed };
 
     let mut loops: Vec<Loop> = found.into_iter().map(|found| found.training).collect();
+    let handover = if workers_make_batches { handover::typical(&activity, &loops) } else { None };
     // The threads of a pool do not wait for each other.
     if loops.array_windows().all(|[a, b]| activity.process_of(a.consumer) != activity.process_of(b.consumer)) {
         compute::remove_waits_for_other_ranks(&mut loops);
     }
     let compute = compute::typical(&loops).map(|time| known(time, evidence));
     let loader_cpu = cpu::of_loaders(&activity, &loops, workers.value == 0);
-    Pace { loops, workers, prefetch, workers_make_batches, compute, loader_cpu }
+    Pace { loops, workers, prefetch, workers_make_batches, compute, handover, loader_cpu }
 }
 
 fn known<T>(value: T, evidence: Evidence) -> Known<T> {
     Known { value, evidence }
-}
-
-/// The median of the loops' values.
-fn middle(values: impl Iterator<Item = Known<u32>>) -> Option<Known<u32>> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by_key(|known| (known.value, known.evidence));
-    values.get(values.len() / 2).copied()
 }

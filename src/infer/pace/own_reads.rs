@@ -2,10 +2,11 @@
 
 use super::activity::{Activity, blocked, bytes_loaded, waits_on};
 use super::rhythm::{self, Gap, MIN_COMPUTE, MIN_REGULARITY, MIN_SHORT_STEPS, MIN_STEPS, MIN_SURE_COMPUTE};
-use super::stats::{Span, median, merged, regularity, scaled, span_of, total, within};
+use super::spans::{Span, merged, scaled, span_of, total, within};
 use super::work::Work;
 use super::{Evidence, Found, Loop, Step, Worker, known};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{median, regularity};
 use crate::recording::{Channel, Event, ThreadId, Times};
 
 /// Steps that compute for less of their time than this are pauses in plain I/O.

@@ -82,6 +82,13 @@ impl Family {
         self.result_pipes.contains(&pipe_of(receive))
     }
 
+    /// The messages in which the family's process received results.
+    pub fn results<'a>(&self, activity: &Activity<'a>) -> Vec<&'a Event> {
+        let mut receives = activity.gather(activity.threads_of(self.process), |thread| &thread.receives);
+        receives.retain(|receive| self.is_result(receive));
+        messages(&receives)
+    }
+
     /// The messages with which the family's process gave out tasks.
     pub fn tasks<'a>(&self, activity: &Activity<'a>) -> Vec<&'a Event> {
         let mut sends = activity.gather(activity.threads_of(self.process), |thread| &thread.sends);

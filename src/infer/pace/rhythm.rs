@@ -2,7 +2,7 @@
 
 use super::Step;
 use super::activity::Timeline;
-use super::stats::{Span, length, total};
+use super::spans::{Span, length, total};
 use crate::base::units::Nanos;
 
 /// A shorter gap is the time between two calls, and never a step.

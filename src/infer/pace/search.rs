@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::activity::{Activity, has_reads};
 use super::pipes::{self, Family};
-use super::stats::{covered, merged, span_of, total};
+use super::spans::{covered, merged, span_of, total};
 use super::{Found, Loop, helpers, loader, marked, own_reads, plain, rhythm, selection, turns, unpaced, wakes};
 use crate::base::units::Nanos;
 use crate::recording::{ProcessId, ThreadId, Times, Tool};

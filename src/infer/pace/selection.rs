@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use super::activity::Activity;
-use super::stats::total;
+use super::spans::total;
 use super::{Found, helpers};
 use crate::base::units::Nanos;
 

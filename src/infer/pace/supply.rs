@@ -3,8 +3,8 @@
 use super::Step;
 use super::activity::bytes_loaded;
 use super::rhythm::{Gap, MIN_REGULARITY};
-use super::stats::{mean, median, regularity};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{mean, median, regularity};
 use crate::recording::Event;
 
 pub struct Supply {

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::activity::{Activity, bytes_loaded};
 use super::rhythm::{self, MIN_STEPS};
-use super::stats::{median, merged, span_of};
+use super::spans::{merged, span_of};
 use super::{Evidence, Found, Loop, Step, Worker, known, workers};
 use crate::base::units::Nanos;
+use crate::infer::numbers::median;
 use crate::recording::{Event, ProcessId, ThreadId};
 
 /// A loader's worker reads at least this many batches before its first pause.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::activity::{Activity, bytes_loaded, waits_on};
 use super::pipes::Family;
 use super::rhythm::{Gap, MIN_STEPS};
-use super::stats::{Span, covered, length, merged, scaled, span_of};
+use super::spans::{Span, covered, length, merged, scaled, span_of};
 use super::{Evidence, Found, Loop, Step, Worker, known, workers};
 use crate::base::units::Nanos;
 use crate::recording::{Action, Channel, Event, ThreadId};

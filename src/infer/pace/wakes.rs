@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::activity::{Activity, blocked, channel, waits_on};
-use super::stats::within;
+use super::spans::within;
 use crate::base::units::Nanos;
 use crate::recording::{Channel, Event, ProcessId, ThreadId};
 

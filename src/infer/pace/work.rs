@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use super::Step;
 use super::activity::{Timeline, bytes_loaded};
 use super::rhythm::Gap;
-use super::stats::{Span, covered, length, median, share_near_median, within};
+use super::spans::{Span, covered, length, within};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{median, share_near_median};
 use crate::recording::{Action, Event, FileId};
 
 /// A page fault this far ahead of the last one continues the same run, since the kernel maps the pages in between.

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::activity::{Activity, bytes_loaded, has_reads, pipe_of};
 use super::messages::WorkerProcess;
 use super::pipes::Family;
-use super::stats::{Span, covered, length, median, span_of, weighted_quantile};
+use super::spans::{Span, covered, length, span_of};
 use super::supply::Supply;
 use super::{Evidence, Known, Step, known};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{median, weighted_quantile};
 use crate::recording::{Action, Event, FileId, ThreadId};
 
 /// How many of the threads were alive together while they read. Workers come and go with the epochs.
@@ -27,7 +28,8 @@ pub fn concurrent(activity: &Activity, workers: &[&[ThreadId]]) -> u32 {
         let ended = ends.partition_point(|&end| end < event.start);
         *reads_by_count.entry(started.saturating_sub(ended) as u32).or_default() += u64::from(bytes_loaded(event) > 0);
     }
-    weighted_quantile(reads_by_count.into_iter().collect(), 0.75).unwrap_or(1).max(1)
+    let weighted = reads_by_count.into_iter().map(|(count, reads)| (f64::from(count), reads as f64));
+    (weighted_quantile(weighted, 0.75).unwrap_or(1.0) as u32).max(1)
 }
 
 /// The workers of the loader that reads the most. A loader for validation may be alive beside it.
@@ -45,14 +47,21 @@ pub fn main_loader<'a>(activity: &Activity, family: &'a Family) -> Vec<&'a Worke
     by_pipe.into_values().max_by_key(reads).unwrap_or_default()
 }
 
-/// The tasks that a loop gave to these workers before it had finished one step with their batches, less that step's own.
-pub fn tasks_ahead(workers: &[&WorkerProcess], tasks: &[&Event], steps: &[Step]) -> Option<u32> {
-    let first_result = workers.iter().filter_map(|worker| worker.results.first()).min()?;
-    let first_step = steps.iter().find(|step| step.compute_start() >= *first_result)?;
-    let halfway = first_step.compute_start().saturating_add(first_step.compute / 2);
-    let pipes: HashSet<u32> = workers.iter().filter_map(|worker| worker.task_pipe).collect();
-    let given = tasks.iter().filter(|task| task.start <= halfway && pipes.contains(&pipe_of(task))).count();
-    u32::try_from(given.checked_sub(1)?).ok()
+/// The most tasks that these workers had at once. The thread that sends the tasks may lag behind the loop, and the loop may
+/// receive results before it needs them, so the count at any single result can be too low.
+pub fn tasks_ahead(workers: &[&WorkerProcess], tasks: &[&Event], results: &[&Event]) -> Option<u32> {
+    /// At the end of an epoch, the workers get further messages.
+    const MAX_RESULTS: usize = 16;
+    let task_pipes: HashSet<u32> = workers.iter().filter_map(|worker| worker.task_pipe).collect();
+    let result_pipes: HashSet<u32> = workers.iter().map(|worker| worker.result_pipe).collect();
+    let tasks: Vec<&Event> = tasks.iter().copied().filter(|task| task_pipes.contains(&pipe_of(task))).collect();
+    let results: Vec<&Event> =
+        results.iter().copied().filter(|result| result_pipes.contains(&pipe_of(result))).collect();
+    let early = results.iter().take(MAX_RESULTS.min(results.len().div_ceil(2)));
+    let open_tasks = |(received, result): (usize, &&Event)| {
+        tasks.partition_point(|task| task.start < result.start).saturating_sub(received)
+    };
+    u32::try_from(early.enumerate().map(open_tasks).max()?).ok().filter(|tasks| *tasks > 0)
 }
 
 /// The prefetch depth that the readers' lead shows. Readers that could not keep up never showed their limit.

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::job::Job;
-use super::numbers::{fit_line, is_near, quantile, roundest};
 use super::units::{Arrival, USUAL_BATCH};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{fit_line, is_near, median, roundest};
 use crate::infer::outline::{self, Evidence};
 use crate::recording::ThreadId;
 
@@ -99,7 +99,7 @@ impl Supply<'_> {
             return touches_per_batch(&workers);
         }
         let batches = || workers.iter().flatten().copied().filter(|samples| *samples > 0.0);
-        quantile(batches(), 0.5).filter(|_| is_near(batches().count() as f64, self.steps.len() as f64, 0.5))
+        median(batches()).filter(|_| is_near(batches().count() as f64, self.steps.len() as f64, 0.5))
     }
 
     /// The samples that had been read when each step began.
@@ -150,7 +150,7 @@ impl Supply<'_> {
             return None;
         }
         let first = increments.first()? - batch;
-        let burst = quantile(increments[1..].iter().copied().filter(|samples| *samples > 0.5), 0.5).unwrap_or(0.0);
+        let burst = median(increments[1..].iter().copied().filter(|samples| *samples > 0.5)).unwrap_or(0.0);
         let round = |samples: f64| outline::count(roundest(samples.max(1.0), 0.08));
         let arguments = if first < 0.5 * size {
             format!("{}, initial: {}", round(size), round(first - batch))
@@ -178,14 +178,14 @@ fn touches_per_batch(faults_by_worker_and_batch: &[Vec<f64>]) -> Option<f64> {
     let mut points = Vec::new();
     for batches in faults_by_worker_and_batch {
         let batches = Vec::from_iter(batches.iter().copied().filter(|faults| *faults > 0.0));
-        let usual_at_first = quantile(batches.iter().copied().take(3), 0.5).unwrap_or(0.0);
+        let usual_at_first = median(batches.iter().copied().take(3)).unwrap_or(0.0);
         let mut earlier = 0.0;
         for faults in batches.into_iter().take(MAX_EARLY_BATCHES).take_while(|faults| *faults >= 0.3 * usual_at_first) {
             points.push((earlier + faults / 2.0, faults));
             earlier += faults;
         }
     }
-    let median = quantile(points.iter().map(|(_, faults)| *faults), 0.5)?;
+    let usual = median(points.iter().map(|(_, faults)| *faults))?;
     let (start, _) = fit_line(&points);
-    Some(start.clamp(median, 3.0 * median))
+    Some(start.clamp(usual, 3.0 * usual))
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::job::Job;
-use super::numbers::is_near;
 use super::units::Units;
+use crate::infer::numbers::is_near;
 
 /// An epoch that takes this share of the samples takes all of them.
 const MIN_FULL_SHARE: f64 = 0.97;

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::formats::{Formats, Survey};
 use super::job::Job;
-use crate::infer::files::{Glob, MAX_KINDS, base, is_held_out, masked};
+use crate::base::split_names::is_held_out;
+use crate::infer::files::{Glob, MAX_KINDS, base, masked};
 use crate::recording::Action;
 
 /// A glob for `paths`, and the files that it matches if they are here. `strangers` are other datasets' files, and

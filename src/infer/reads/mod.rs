@@ -8,7 +8,6 @@ pub mod formats;
 mod job;
 mod matching;
 mod member;
-mod numbers;
 mod opens;
 mod order;
 mod phase;

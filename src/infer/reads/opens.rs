@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::accesses::Accesses;
 use super::job::Job;
-use super::numbers::quantile;
 use super::units::Units;
+use crate::infer::numbers::median;
 use crate::recording::{FileId, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,5 +93,5 @@ fn files_kept_open(job: &Job, accesses: &Accesses) -> f64 {
         counts.push(files.len() as f64);
         files.remove(&close.file);
     }
-    quantile(counts, 0.5).unwrap_or(0.0)
+    median(counts).unwrap_or(0.0)
 }

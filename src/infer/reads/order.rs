@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::job::Job;
-use super::numbers::{quantile, roundest, share_of};
 use super::source::Source;
 use super::units::{Piece, Unit, Units};
 use crate::infer::files::masked;
+use crate::infer::numbers::{median, roundest, share_of};
 use crate::recording::{FileId, ThreadId};
 
 /// In a random order, half of the moves go forward.
@@ -235,7 +235,7 @@ impl Places {
         if forward <= 1.0 - MIN_FORWARD_SHARE && self.moves.len() >= MIN_REVERSED_MOVES {
             return Sequence::Reversed;
         }
-        let distance = quantile(self.moves.iter().map(|(distance, _)| distance.abs()), 0.5).unwrap_or(0.0);
+        let distance = median(self.moves.iter().map(|(distance, _)| distance.abs())).unwrap_or(0.0);
         let window = distance / MEDIAN_DISTANCE;
         // Short moves also come from a sample that lies in several places, but then other moves are long.
         let has_long_moves = share_of(&self.moves, |(distance, _)| distance.abs() > 2.0 * window) > MAX_LONG_MOVES;
@@ -264,7 +264,7 @@ impl Places {
         let mut places: Vec<f64> = units.pieces.iter().filter_map(|piece| self.of(piece)).collect();
         places.sort_unstable_by(f64::total_cmp);
         places.dedup();
-        let gap = quantile(places.windows(2).map(|pair| pair[1] - pair[0]), 0.5).unwrap_or(0.0);
+        let gap = median(places.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0.0);
         let is_single = share_of(&units.pieces, |piece| piece.bytes <= bytes) > 0.9;
         if is_single { ((gap / bytes as f64).round() as u64).max(1) } else { 1 }
     }

@@ -5,17 +5,20 @@ use super::batch::{Batch, Supply};
 use super::extent::{Coverage, Extent, Signs, sets_of_workers};
 use super::job::Job;
 use super::member::{Demands, Member};
-use super::numbers::{is_near, quantile};
 use super::opens::Opening;
 use super::order::Sequence;
 use super::timeline::Activity;
 use super::units::{Arrival, Unit};
 use crate::base::units::Nanos;
+use crate::infer::numbers::{is_near, median};
 use crate::infer::outline::Evidence::{Assumed, Inferred, Measured};
 use crate::infer::outline::{self, Block};
 
 /// A shorter time for a sample is within the cost of wlrun's own reads.
 const MIN_PREPROCESS: Nanos = Nanos(2000);
+
+/// A `handover` of less than this share of `compute` is not worth a line.
+const MIN_HANDOVER_SHARE: f64 = 0.02;
 
 /// A phase, and what its neighbours need to know of it.
 pub struct Phase {
@@ -222,7 +225,7 @@ impl Writer<'_> {
         }
         if let Some(compute) = pace.compute {
             let computes = self.activity.steps.iter().map(|step| step.compute.as_f64());
-            let own = Nanos::round(quantile(computes, 0.5).unwrap_or(0.0));
+            let own = Nanos::round(median(computes).unwrap_or(0.0));
             let time = if self.standing.has_all_steps { compute.value } else { own };
             block.set(
                 "compute",
@@ -230,6 +233,9 @@ impl Writer<'_> {
                 compute.evidence,
                 "a step, less its wait for data",
             );
+            if let Some(handover) = pace.handover.filter(|handover| handover.ratio(time) >= MIN_HANDOVER_SHARE) {
+                block.set("handover", outline::time(handover), Measured, "the loop's time to receive a batch");
+            }
         }
         if let Some(cpu) = pace.loader_cpu {
             let steps: usize = pace.loops.iter().map(|one| one.steps.len()).sum();

@@ -1,7 +1,7 @@
 //! Finds the sizes of the job's requests.
 
 use super::accesses::{Accesses, Request, Run};
-use super::numbers::{share_of, weighted_quantile};
+use crate::infer::numbers::{share_of, weighted_quantile};
 
 /// A request of at most this size, beside a much larger one, reads a header or the rest of a buffer.
 const MAX_SMALL_BYTES: u64 = 16 << 10;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::families::{Access, Family, bytes, span};
 use crate::base::units::Nanos;
+use crate::infer::numbers::median;
 use crate::infer::outline::{Block, Evidence, count};
 use crate::infer::pace::{Loop, Pace};
 use crate::recording::{Action, Recording, ThreadId};
@@ -40,12 +41,6 @@ pub struct Timeline<'a> {
     period: Nanos,
     pub steps: u64,
     epochs: u64,
-}
-
-pub fn median<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut values: Vec<T> = values.into_iter().collect();
-    values.sort_unstable();
-    values.get(values.len().saturating_sub(1) / 2).copied()
 }
 
 fn compute_start(each: &Loop, step: u64) -> Option<Nanos> {

@@ -7,8 +7,9 @@ mod store;
 mod tests;
 mod traffic;
 
+use crate::infer::numbers::median;
 pub use bursts::WrittenBurst;
-use bursts::{Burst, Timeline, bursts_by_pauses, median};
+use bursts::{Burst, Timeline, bursts_by_pauses};
 pub use families::Outputs;
 use families::{Family, bytes, span};
 use store::Store;

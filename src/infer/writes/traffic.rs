@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::families::{Access, bytes};
 use crate::base::units::Nanos;
+use crate::infer::numbers::weighted_quantile;
 use crate::infer::outline::{Block, Evidence, count, round_size, size};
 use crate::recording::{Action, FileId, Recording, ThreadId};
 
@@ -60,12 +61,7 @@ pub struct Stream {
 
 /// The value below which half of the weight lies.
 fn weighted_median(weights: &BTreeMap<u64, f64>) -> u64 {
-    let mut left = weights.values().sum::<f64>() / 2.0;
-    let is_reached = |(_, weight): &(&u64, &f64)| {
-        left -= **weight;
-        left <= 0.0
-    };
-    weights.iter().find(is_reached).map_or(1, |(value, _)| (*value).max(1))
+    weighted_quantile(weights.iter().map(|(value, weight)| (*value as f64, *weight)), 0.5).unwrap_or(1.0) as u64
 }
 
 impl Traffic {

@@ -210,6 +210,8 @@ pub const ALL: &[Field] = table! {
             "The batch size: the number of samples per step and rank. Without it, the phase has no steps and does not wait for an accelerator.";
         "compute": Type::Times, Unset, [Steps, ForAll, LeftOut],
             "The accelerator's compute time for one step. A distribution is drawn once per step, and all ranks use that time.";
+        "handover": Type::Time, Unset, [ComputeTime, ForAll, LeftOut],
+            "The time that the training loop takes to receive a batch that is ready, as from a `DataLoader`'s worker process. The accelerator is idle meanwhile.";
         "min_au": Type::Ratio, Unset, [ComputeTime, ForAll, LeftOut],
             "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
         "warmup": Type::Time, Unset, [ComputeTime, ForAll, LeftOut],

@@ -145,6 +145,8 @@ pub struct Steps {
     pub batch_span: Span,
     pub cap: Option<u64>,
     pub compute: Distribution,
+    /// The time before each step in which the loop receives a batch that is ready.
+    pub handover: Nanos,
     /// The time of the all-reduce that follows each step's compute.
     pub all_reduce: Nanos,
     /// The host-to-device bandwidth in bytes a second, if batches are copied to the device.
@@ -162,6 +164,12 @@ impl Steps {
     pub fn mean_time(&self) -> Option<f64> {
         (self.compute.fixed() != Some(0) || !self.all_reduce.is_zero())
             .then(|| self.compute.expectation(0) + self.all_reduce.as_f64())
+    }
+
+    /// The AU that `handover` allows if every batch is ready in time. It is `None` without a `handover`.
+    pub fn best_au(&self) -> Option<f64> {
+        let busy = self.mean_time().filter(|_| !self.handover.is_zero())?;
+        Some(busy / (busy + self.handover.as_f64()))
     }
 }
 

@@ -203,7 +203,9 @@ pub async fn simulate(
     simulated_phase.busy.network += most(|load| load.network);
     let mut end = single_thread.paced_until();
     if let Some((first, last)) = first.zip(last) {
-        let delivery = simulated_phase.contexts[0].hooks.delivery;
+        let steps = epochs[0].schedule.phase.steps.as_ref();
+        let with_handover = steps.and_then(|steps| Some(Nanos::round(steps.mean_time()?) + steps.handover));
+        let delivery = simulated_phase.contexts[0].hooks.delivery.max(with_handover.unwrap_or_default());
         reports = extrapolate(&first, last, &epochs, scale.weight, (start, deadline), delivery);
         end = Some(start.saturating_add(reports[0].elapsed)).filter(|end| *end <= MAX_RUN).ok_or_else(too_long)?;
     }
@@ -227,7 +229,7 @@ pub async fn simulate(
 }
 
 /// Extrapolates the epoch's reports: the epoch goes on as it did between the marks, until its work or its time runs
-/// out. The steps that drain a shuffle buffer then follow, which wait only for each batch's `delivery` to the device.
+/// out. The steps that drain a shuffle buffer then follow, which wait for no data and follow each other every `delivery`.
 fn extrapolate(
     first: &Mark,
     last: Mark,

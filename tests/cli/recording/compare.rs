@@ -143,7 +143,10 @@ fn repeated_reads_are_pointed_out() {
     run(&sandbox, "exec job/workload.wl --out run");
     let comparison = sandbox.json("compare job run");
     assert_eq!(figure(&comparison, "bytes_read")["job"], (FILES * 18 * KIB) as f64);
-    assert!(comparison["notes"][0].as_str().unwrap().starts_with("64 of the job's reads, with 65.5 kB, repeated"));
+    assert_eq!(figure(&comparison, "bytes_read")["model"], (FILES * 16 * KIB) as f64);
+    assert_eq!(figure(&comparison, "bytes_read")["is_close"], true);
+    // In each of the 64 files, a sixteenth of the second read and all of the third are repeats: 2 KiB.
+    assert!(comparison["notes"][0].as_str().unwrap().starts_with("About 68 of the job's reads, with 131 kB, repeated"));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! What `wlrun record` does to the job that it runs, and to the folder that it writes.
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
 use crate::support::sandbox::{Sandbox, wait_until};
@@ -37,7 +37,7 @@ fn assert_reads_all(sandbox: &Sandbox, source: &str) {
 fn start(sandbox: &Sandbox, flags: &[&str]) -> (Child, String) {
     let mut command = sandbox.command(env!("CARGO_BIN_EXE_wlrun"));
     command.args(["record", "--out", "job"]).args(flags).args(["--", "sh", "job.sh"]);
-    let mut recorder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut recorder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(recorder.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     (recorder, line)
@@ -64,6 +64,37 @@ fn a_signal_reaches_the_job_and_then_ends_the_recorder() {
     assert_eq!(recorder.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
     assert_eq!(recording(&sandbox)["coverage"]["ending"], "killed");
     assert_reads_all(&sandbox, "job/workload.wl");
+}
+
+#[test]
+fn a_signal_reaches_the_job_once_whether_it_is_for_the_recorder_or_for_the_group() {
+    // `sleep` gives the recorder the time to get ready, and later to pass on a signal that it should not.
+    let traps = "trap 'echo usr1 >>signals' USR1; trap 'echo usr2 >>signals' USR2";
+    let wait = "sleep 0.5; echo ready; until grep -qs usr2 signals; do sleep 0.05; done; sleep 0.5";
+    let sandbox = with_job(&format!("{READ_ALL}; {traps}; {wait}"));
+    let (mut recorder, _) = start(&sandbox, &[]);
+    kill_process_group(Pid::from_child(&recorder), Signal::USR1).unwrap();
+    wait_until(|| sandbox.path("signals").exists());
+    kill_process(Pid::from_child(&recorder), Signal::USR2).unwrap();
+    assert!(recorder.wait().unwrap().success());
+    assert_eq!(sandbox.read("signals"), b"usr1\nusr2\n");
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn the_ranks_of_mpirun_make_one_recording() {
+    let script = "for file in data/*; do case $file in *[02468].dat) rank=0;; *) rank=1;; esac\n\
+                  [ $rank != ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} ] || dd if=$file of=/dev/null bs=64k status=none; done";
+    for launcher in ["mpirun.openmpi --allow-run-as-root --oversubscribe -n 2", "mpirun.mpich -n 2"] {
+        let recorder = "$WLRUN record --out job --";
+        for command in [format!("{launcher} {recorder}"), format!("{recorder} {launcher}")] {
+            let sandbox = with_job(script);
+            let ran = sandbox.shell(&format!("{command} sh job.sh")).exits(0);
+            assert!(!ran.stderr.contains("partial"), "{command}: {}", ran.stderr);
+            assert_eq!(sandbox.json("plan job/workload.wl")["ranks"], 2, "{command}");
+            assert_reads_all(&sandbox, "job/workload.wl");
+        }
+    }
 }
 
 #[test]

@@ -46,6 +46,20 @@ fn a_copy_hides_behind_the_step_before_unless_it_is_longer() {
 }
 
 #[test]
+fn a_handover_delays_each_step_and_is_blamed_only_if_it_rules_out_the_floor() {
+    let sandbox = Sandbox::with(&STEPS.replace("files = 48", "files = 4800"));
+    let result = sandbox.simulate("w.wl --set p.handover=10ms --set p.min_au=70%");
+    let phase = &result["phases"][0];
+    assert_close(&phase["au"], 0.03 / 0.04);
+    assert_close(&phase["seconds"], FIRST_BATCH + 600.0 * 0.04);
+    assert_close(&phase["ranks"][0]["delivery_wait_seconds"], 599.0 * 0.01);
+    assert_eq!(phase["au_met"], true);
+    let missed =
+        sandbox.run("simulate w.wl --storage latency.wl --format json --set p.handover=10ms --set p.min_au=90%");
+    assert_eq!(missed.exits(1).json()["diagnosis"]["message"], "`p` was limited by the `handover` of its batches.");
+}
+
+#[test]
 fn a_real_run_takes_every_step_with_a_copy_and_an_all_reduce() {
     let result = Sandbox::with(STEPS).json("exec w.wl --set p.deliver=emulated --set p.all_reduce=40MB");
     let phase = &result["phases"][0];

@@ -119,6 +119,15 @@ fn the_time_between_a_batch_and_the_next_task_is_no_compute() {
 }
 
 #[test]
+fn the_handover_is_the_same_whether_or_not_the_loop_is_starved() {
+    for latency in [0.1, 25.0] {
+        let handover = Loader { latency, unpacking: 0.6, ..FED }.job(2).pace().handover.unwrap();
+        assert!((handover.ratio(nanos(0.6)) - 1.0).abs() < 0.05, "{latency}: {handover:?}");
+    }
+    assert_eq!(Loader { pins_memory: true, ..FED }.job(1).pace().handover, None);
+}
+
+#[test]
 fn each_worker_has_its_batches() {
     let pace = FED.job(1).pace();
     let training = &pace.loops[0];

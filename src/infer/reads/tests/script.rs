@@ -50,6 +50,7 @@ impl Script {
     /// A job in which `workers` worker processes make whole batches.
     pub fn new(workers: u32) -> Self {
         let pace = Pace {
+            handover: None,
             loops: Vec::new(),
             workers: known(workers),
             prefetch: known(2 * workers),

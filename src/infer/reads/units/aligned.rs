@@ -2,8 +2,8 @@
 
 use super::{Finder, Piece, Unit, Units, arrival};
 use crate::base::units::greatest_common_divisor;
+use crate::infer::numbers::{is_near, share_of};
 use crate::infer::reads::accesses::Run;
-use crate::infer::reads::numbers::{is_near, share_of};
 
 /// A C library's buffer also aligns its reads, but to at most this size.
 const MAX_BUFFER_ALIGNMENT: u64 = 8 << 10;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Arrival, BUFFER_BYTES, Finder, PAGE_BYTES, Piece, Unit, Units, arrival, piece};
 use crate::infer::files::FAULT_AROUND_BYTES;
+use crate::infer::numbers::{is_near, median, weighted_quantile};
 use crate::infer::reads::accesses::Run;
 use crate::infer::reads::formats::FormatFacts;
-use crate::infer::reads::numbers::{is_near, quantile, weighted_quantile};
 use crate::infer::reads::order;
 use crate::recording::{FileId, ThreadId};
 
@@ -99,7 +99,7 @@ impl Finder<'_> {
         let is_in_order = self.goes_forward(&pieces);
         let count = |piece: &Piece| if is_in_order { piece.bytes as f64 / measures.sample_stored } else { 1.0 };
         let arrivals = pieces.iter().map(|piece| arrival(piece, count(piece))).collect();
-        let usual = quantile(pieces.iter().map(|piece| piece.bytes as f64), 0.5)?;
+        let usual = median(pieces.iter().map(|piece| piece.bytes as f64))?;
         let largest = (measures.format.max_sample_bytes as f64).max(measures.longest_range);
         (is_in_order || usual <= 2.0 * largest + 4.0 * FAULT_AROUND_BYTES as f64).then_some((pieces, arrivals))
     }

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Arrival, Finder, MIN_PIECES_PER_STEP, PAGE_BYTES, Piece, Unit, Units, arrival, piece};
 use crate::infer::files::FAULT_AROUND_BYTES;
+use crate::infer::numbers::{median, share_of};
 use crate::infer::reads::accesses::{Run, Visit};
-use crate::infer::reads::numbers::{quantile, share_of};
 
 /// A run that is this many times shorter than the mean is a look into an index.
 const MAX_SHORTNESS: f64 = 16.0;
@@ -18,7 +18,7 @@ impl Finder<'_> {
     pub(super) fn ranges(&self) -> Units {
         let accesses = self.accesses;
         let pieces = self.ranges_read();
-        let usual = quantile(pieces.iter().map(|piece| piece.bytes as f64), 0.5).unwrap_or(1.0).max(1.0);
+        let usual = median(pieces.iter().map(|piece| piece.bytes as f64)).unwrap_or(1.0).max(1.0);
         let one_each = || pieces.iter().map(|piece| arrival(piece, 1.0)).collect();
         let (bytes, arrivals) = if accesses.is_mapped() && usual <= FAULT_AROUND_BYTES as f64 {
             (PAGE_BYTES as f64, one_each())

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::{Finder, MIN_PIECES_PER_STEP, Piece, USUAL_BATCH, Unit, Units, arrival};
 use crate::infer::files::FAULT_AROUND_BYTES;
+use crate::infer::numbers::is_near;
 use crate::infer::reads::accesses::{Accesses, MAX_FOLIO_BYTES, Visit};
 use crate::infer::reads::job::Job;
-use crate::infer::reads::numbers::is_near;
 use crate::infer::reads::source::Source;
 
 /// A visit that reads this share of a file's wanted bytes has read the file.

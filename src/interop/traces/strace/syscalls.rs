@@ -1,11 +1,9 @@
 //! What each of Linux's system calls means to the model. Only names and numbers are kept, never the text of a buffer.
 
 use super::line::{Syscall, items, unescape, unsigned};
+use crate::base::rank_variables::RANK_VARIABLES;
 use crate::interop::traces::calls::{Descriptor, Kind, Name, NameId, Names, SeekTo, Status};
 use crate::recording::{Advice, Channel, OpenMode};
-
-/// The variables in which launchers pass the rank. strace shows them with `-v`.
-const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// Adds what `call` did to `kinds`. It returns `None` if the call lacks an argument that it must have.
 pub fn translate(call: &Syscall, names: &mut Names, kinds: &mut Vec<Kind>) -> Option<()> {
@@ -187,7 +185,7 @@ impl<'a> Reader<'a> {
         let value = |name: &&str| {
             variables.iter().find_map(|variable| variable.strip_prefix('"')?.strip_prefix(*name)?.strip_prefix('='))
         };
-        RANK_VARIABLES.iter().find_map(value)?.strip_suffix('"')?.parse().ok()
+        RANK_VARIABLES.iter().map(|names| &names.rank).find_map(value)?.strip_suffix('"')?.parse().ok()
     }
 
     fn succeeded(&mut self, result: u64) -> Option<()> {

@@ -230,6 +230,7 @@ pub fn steps(fields: &mut Fields, verb: &str, context: &Context) -> Option<Steps
         batch_span: fields.node.place_of("batch").clone(),
         cap: fields.count("steps"),
         compute,
+        handover: fields.time("handover").unwrap_or_default(),
         all_reduce: super::device::all_reduce(fields, context)?,
         link: super::device::link(fields, context)?,
         min_au: fields.number("min_au").map(|floor| floor.to_f64()),

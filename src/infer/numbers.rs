@@ -1,11 +1,30 @@
 //! Small statistics, and the round numbers that people choose for a batch or a buffer.
 
-/// The value below which `share` of the values lie. It is `None` if there are no values.
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    weighted_quantile(values.into_iter().map(|value| (value, 1.0)), share)
+/// Of two middle values, this is the larger. NaNs are left out.
+pub fn median<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values: Vec<T> = values.into_iter().filter(|value| value.partial_cmp(value).is_some()).collect();
+    values.sort_unstable_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    values.get(values.len() / 2).copied()
 }
 
-/// Like [`quantile`], for pairs of a value and its weight.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| sum / count)
+}
+
+/// The share of the values that are within a quarter of their median. It is 0 if the median is 0.
+pub fn regularity(values: &[f64]) -> f64 {
+    share_near_median(values, 0.25)
+}
+
+/// The share of the values that differ from their median by at most `tolerance` of it.
+pub fn share_near_median(values: &[f64], tolerance: f64) -> f64 {
+    let Some(middle) = median(values.iter().copied()).filter(|&middle| middle > 0.0) else { return 0.0 };
+    let close = values.iter().filter(|&&value| (value - middle).abs() <= middle * tolerance).count();
+    close as f64 / values.len() as f64
+}
+
+/// The value below which `share` of the weight lies, for pairs of a value and its weight.
 pub fn weighted_quantile(values: impl IntoIterator<Item = (f64, f64)>, share: f64) -> Option<f64> {
     let mut values: Vec<(f64, f64)> = values.into_iter().collect();
     values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
