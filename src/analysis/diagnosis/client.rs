@@ -31,12 +31,13 @@ impl Case<'_> {
         (share >= 0.95).then(|| Limit::new(Cause::Rate, "its own `rate`", evidence, self.set("rate", "none")))
     }
 
-    /// `handover` is the limit if it rules out the floor. Without a floor, it is the limit if it outweighs the wait for data.
+    /// `handover` is the limit if it rules out the floor, or if the wait for data is small beside it. Without a floor, it
+    /// is the limit if it outweighs the wait for data.
     pub fn handover(&self) -> Option<Limit> {
         let steps = self.phase.steps.as_ref()?;
         let best_au = steps.best_au()?;
-        let outweighs_data = self.handover_seconds() > self.mean(|rank| rank.data_wait_seconds);
-        steps.min_au.map_or(outweighs_data, |floor| best_au < floor).then(|| {
+        let outweighs_data = |factor: f64| self.handover_seconds() > factor * self.mean(|rank| rank.data_wait_seconds);
+        steps.min_au.map_or(outweighs_data(1.0), |floor| best_au < floor || outweighs_data(4.0)).then(|| {
             let time = seconds(steps.handover.seconds());
             let evidence = format!("That takes {time} before each step, and allows an AU of {}.", percent(best_au));
             Limit::new(Cause::Link, "the `handover` of its batches", evidence, self.set("handover", "none"))

@@ -5,7 +5,7 @@
 
 use super::activity::{Activity, pipe_of, waits_on};
 use super::messages::is_header;
-use super::spans::{covered, merged, span_of};
+use super::spans::{covered, merged, span_of, within};
 use super::{Loop, Step};
 use crate::base::units::Nanos;
 use crate::infer::numbers::{mean, weighted_quantile};
@@ -35,5 +35,11 @@ fn of_steps(activity: &Activity, training: &Loop) -> Vec<f64> {
     let idle = polls.chain(from_pipes().filter(|receive| is_header(receive))).chain(&timeline.writes);
     let idle = merged(idle.map(|event| span_of(event)).chain(timeline.access_spans()).collect());
     let busy = |step: &Step| step.wait.saturating_sub(covered(&idle, &(step.start..step.compute_start()))).as_f64();
+    // The next task shows where a handover ends, and the last steps of an epoch give out no task.
+    let gives_task = |step: &&Step| !within(&timeline.wakes, &(step.start..step.compute_start() + Nanos(1))).is_empty();
+    let with_tasks: Vec<f64> = training.steps.iter().skip(1).filter(gives_task).map(busy).collect();
+    if 2 * with_tasks.len() >= training.steps.len() {
+        return with_tasks;
+    }
     training.steps.iter().skip(1).map(busy).collect()
 }

@@ -2,6 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::base::units::Nanos;
 use crate::infer::reads::formats::Absent;
@@ -33,6 +34,8 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
     #[test]
     fn any_writes_give_a_model_or_none(events in vec((0..3usize, 0..300u64, 0..30u64, action()), 0..120)) {
         let mut builder = Builder::new(Tool::Wlrun);

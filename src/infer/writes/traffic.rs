@@ -134,7 +134,7 @@ impl Traffic {
 
     pub fn request(&self) -> u64 {
         let (usual, is_exact) = self.request;
-        if is_exact { usual } else { usual.next_power_of_two() }.min(MAX_REQUEST)
+        if is_exact { usual } else { usual.next_power_of_two() }.clamp(1, MAX_REQUEST)
     }
 
     /// Sets `request`, `workers` and `io`.
@@ -173,7 +173,7 @@ impl Traffic {
         let has_short_runs = !has_whole_runs && self.runs >= MIN_RUNS * files;
         let is_strided = has_short_runs && !self.is_random && self.bytes <= all_bytes - all_bytes / 3;
         let is_cut = is_mixed || (!has_whole_runs && (self.is_split || self.is_random || is_strided));
-        let block = if is_cut && !is_mixed { self.run } else { self.request() };
+        let block = if is_cut && !is_mixed { self.run.max(1) } else { self.request() };
         // Every rank goes through all of a shared file, or else each has its part.
         let is_repeated = self.is_shared && has_whole_runs;
         let ranks = self.ranks.max(1);

@@ -2,11 +2,14 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::job::{Job, nanos};
 use crate::recording::{Action, Channel, Transfer};
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
     #[test]
     fn steps_are_in_order_for_any_events(
         events in vec((0..7_usize, 0..600_u32, 0..4_u32, 0..13_u32, 0..3_u32), 0..400),
