@@ -169,6 +169,7 @@ impl Workload {
 
     fn summarise(&self, verdict: Option<String>, findings: Vec<Diagnostic>) -> Lint {
         Lint {
+            subject: self.spec.settings.span.source.name.clone(),
             schema: LINT_SCHEMA,
             workload: Some(self.spec.name.clone()),
             rules: self.spec.rules.as_ref().map(|rules| rules.name().into()),

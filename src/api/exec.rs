@@ -119,7 +119,12 @@ impl Workload {
 
     fn as_run(&self, data: &Path, options: &RunOptions) -> Result<spec::BoundWorkload, Error> {
         let spec = match &options.simulation {
-            None => self.as_found(data, Some(&options.cancel))?,
+            None => {
+                let mut spec = self.as_found(data, Some(&options.cancel))?;
+                let _scope = options.cancel.enter_scope();
+                super::planning::find_checkpoints(&mut spec, data, &options.phases, true);
+                spec
+            }
             Some(simulation) => {
                 let mut spec = self.spec.clone().bind(data).map_err(Error::one)?;
                 super::read_around::find_read_ahead(
@@ -193,6 +198,13 @@ fn conclude(mut result: RunResult, spec: &spec::BoundWorkload, traces: Traces) -
     result.finished_at = now();
     result.traces = traces.finish();
     result::first_step::count_from_first_phase(&mut result.phases);
+    result::readiness::add_prefetches(&mut result.phases, |earlier, later| {
+        let part = spec.parts().iter().find(|part| part.job() == later.job);
+        let phases = part.and_then(|part| part.phase(&earlier.name).zip(part.phase(&later.name)));
+        phases.is_some_and(|(earlier, later)| {
+            earlier.replicas.is_some() && earlier.target == later.target && later.cache == spec::Cache::Keep
+        })
+    });
     floor::judge(&mut result, spec);
     diagnosis::add(&mut result, spec);
     result

@@ -8,7 +8,7 @@ use crate::base::supervise::Cancel;
 use crate::compiler::{Error, Workload};
 use crate::dataset;
 use crate::format::Files;
-use crate::lang::spec::{self, BoundWorkload, Dataset, Scheme, Target};
+use crate::lang::spec::{self, BoundWorkload, Dataset, Readers, Scheme, Target};
 use crate::plan::{self, ChosenPhases, Plan};
 use crate::report;
 use crate::result::{Finding, Progress};
@@ -58,10 +58,13 @@ impl Workload {
         mut progress: impl FnMut(&Progress),
     ) -> Result<DetailedPlan, Error> {
         let data = spec::location(data.as_ref())?;
-        let spec = self.as_found(&data, None)?;
+        let mut spec = self.as_found(&data, None)?;
+        find_checkpoints(&mut spec, &data, &[], false);
         self.check_is_faithful(&spec)?;
         let files = RunOptions::new(&data).session(&data, &mut progress).files(&spec, dataset::Purpose::Planning)?;
-        Ok(DetailedPlan { plan: Plan::new(&spec, &files).map_err(Error::all)?, spec, files, data })
+        let mut plan = Plan::new(&spec, &files).map_err(Error::all)?;
+        self.add_required_sizes(&mut plan);
+        Ok(DetailedPlan { plan, spec, files, data })
     }
 
     /// The same workload with its data in `data`, so that rules and advice see the settings that apply there. This
@@ -103,4 +106,25 @@ fn find_datasets(spec: &mut BoundWorkload, data: &Path, asks_stores: bool) -> Re
         }
     }
     spec.jobs.iter_mut().try_for_each(|job| find_datasets(job, data, asks_stores))
+}
+
+/// Gives each model that `phases` only load the description of its stored checkpoints, if other ranks have saved
+/// them. An empty `phases` means all phases.
+pub(super) fn find_checkpoints(spec: &mut BoundWorkload, data: &Path, phases: &[String], asks_stores: bool) {
+    for index in 0..spec.models.len() {
+        let model = &spec.models[index];
+        let mut users = spec.users(Target::Model(index)).filter(|phase| plan::is_chosen(phase, phases)).peekable();
+        let is_only_loaded = users.peek().is_some() && users.all(|phase| phase.readers == Some(Readers::All));
+        drop(users);
+        if is_only_loaded
+            && (asks_stores || Scheme::of(&model.folder(data)).is_none())
+            && let Some(stored) = dataset::Ledger::stored_spec(model, data)
+            && stored.has_same_model(&model.checkpoint)
+            // A subset lacks what other ranks would need.
+            && stored.ranks == stored.all_ranks()
+        {
+            spec.models[index].checkpoint = stored;
+        }
+    }
+    spec.jobs.iter_mut().for_each(|job| find_checkpoints(job, data, phases, asks_stores));
 }

@@ -86,14 +86,14 @@ impl Lint {
 
     /// The findings and the verdict as a SARIF document.
     pub fn to_sarif(&self) -> Value {
-        report::sarif(&self.findings, json!({ "verdict": self.verdict, "score": self.score }))
+        report::sarif(&self.findings, &self.subject, json!({ "verdict": self.verdict, "score": self.score }))
     }
 }
 
 impl Error {
     /// The findings as a SARIF document.
     pub fn to_sarif(&self) -> Value {
-        report::sarif(self.findings(), json!({ "verdict": null }))
+        report::sarif(self.findings(), ".", json!({ "verdict": null }))
     }
 }
 

@@ -50,7 +50,7 @@ pub fn max(args: &MaxArgs, launch: &mut Launch) -> Outcome {
     let options = real_or_simulated(&workload, shared, &args.modelling, &args.running, &args.choosing, launch)?;
     let mut limits = MaxOptions::default();
     limits.up_to = args.up_to;
-    limits.grows = args.grow;
+    limits.grows = shared.grow;
     let saved = workload.max(&limits, &options, &mut listener(shared))?;
     let search = &saved.value;
     output::show(&search.errors);

@@ -46,11 +46,11 @@ pub fn lint(args: &LintArgs) -> Outcome {
     let shared = &args.shared;
     let compiler = args.judging.compiler(shared);
     let mut lint = if !wlrun::is_results(&shared.source) {
-        compiler.compile(&shared.source)?.lint()
-    } else if shared.sets.is_empty() && shared.overrides.is_empty() {
+        shared.compile_unbound(&compiler)?.lint()
+    } else if shared.sets.is_empty() && shared.overrides.is_empty() && !shared.grow {
         compiler.audit(&shared.source)?
     } else {
-        return Err(Error::usage("results are judged as they ran").help("remove `--set` and the overrides"));
+        return Err(Error::usage("results are judged as they ran").help("remove `--set`, `--grow` and the overrides"));
     };
     if let Some(division) = &args.judging.division
         && let Err(missed) = lint.require_division(division)
@@ -92,7 +92,7 @@ pub fn import(args: &ImportArgs) -> Outcome {
 
 pub fn export(args: &ExportArgs) -> Outcome {
     let shared = &args.shared;
-    let workload = args.rules.iter().fold(shared.compiler(), Compiler::rules).compile(&shared.source)?;
+    let workload = shared.compile_unbound(&args.rules.iter().fold(shared.compiler(), Compiler::rules))?;
     if shared.given_data.is_some() && !matches!(args.to, Tool::Dlio) {
         workload.check_uses(shared.data(), &[])?;
     }

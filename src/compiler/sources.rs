@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::diagnostic::{Diagnostic, Source};
+use crate::interop::hugging_face;
 use crate::lang::check::Reader;
 
 const MAX_SOURCE: u64 = 1 << 20;
@@ -14,8 +15,12 @@ pub struct Disk;
 
 impl Reader for Disk {
     fn read(&self, path: &Path) -> io::Result<(String, PathBuf)> {
+        let mut text = read_text(File::open(path)?)?;
+        if hugging_face::is_config(path) {
+            text = hugging_face::to_model(&text).map_err(io::Error::other)?;
+        }
         // A pipe, as in `<(...)`, has no canonical path.
-        Ok((read_text(File::open(path)?)?, path.canonicalize().unwrap_or_else(|_| path.into())))
+        Ok((text, path.canonicalize().unwrap_or_else(|_| path.into())))
     }
 }
 

@@ -10,11 +10,14 @@ use super::clean::{self, Leftovers};
 use super::lock::{self, Held, Lock};
 use super::made::MadeFolders;
 use super::ownership::{Foreign, Owner};
+use super::sink::Sink;
 use super::{Located, Tally, folder, marker, salts};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::format::Files;
+use crate::base::units::Bytes;
+use crate::format::{Files, Part};
 use crate::lang::spec::{Checkpoint, Model};
+use crate::storage::remote::PartSizing;
 use crate::storage::{Directory, Location, Node};
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
@@ -43,6 +46,12 @@ impl Ledger {
             }
             None => folder::check_is_empty(&location, marker::LEDGER_NAME).map(|()| Self::empty(model)),
         }
+    }
+
+    /// The description of the complete checkpoints at a model's location, if there are any and it can be read.
+    pub fn stored_spec(model: &Model, data: &Path) -> Option<Checkpoint> {
+        let ledger = Self::read(&model.location(data).ok()?).ok()??;
+        (!ledger.complete.is_empty()).then_some(ledger.spec)
     }
 
     pub fn empty(model: &Model) -> Self {
@@ -223,6 +232,33 @@ impl Checkpoints {
     }
 }
 
+/// Writes the `.metadata` of a distributed checkpoint as PyTorch does: under another name, which it loses after a sync.
+/// A store needs no rename, since it shows an object only when the object is whole.
+pub fn write_metadata(directory: &Directory, files: &Files) -> Result<(), Diagnostic> {
+    const REQUEST: u64 = 8 << 20;
+    let Some(file) = files.as_checkpoint().and_then(|(spec, _)| spec.metadata_file()) else { return Ok(()) };
+    let name = files.name(file, 0);
+    let draft = if directory.location.is_remote() { name.clone() } else { files.uncommitted().name(file, 0) };
+    let path = directory.path().join(&draft);
+    let encoder = files.encoder(file, Part::Whole).map_err(|corruption| super::unwritable(&path, corruption))?;
+    let len = encoder.len_of(0).unwrap_or(0);
+    let write = || {
+        let part_sizing = PartSizing { request: Bytes(REQUEST), usual_len: Bytes(len) };
+        let mut sink = Sink::open(directory, &draft, Some(len), part_sizing, false)?;
+        for offset in (0..len).step_by(REQUEST as usize) {
+            let bytes = (len - offset).min(REQUEST) as usize;
+            let mut buffer = vec![0; bytes];
+            encoder.fill(0, offset, &mut buffer);
+            sink.write(offset, &mut buffer, bytes, 1)?;
+        }
+        let Sink::File(written) = &sink else { return sink.close() };
+        written.sync_all()?;
+        sink.close()?;
+        directory.rename(&draft, &name)
+    };
+    write().map_err(|error| Diagnostic::io("write", &path, &error))
+}
+
 /// Whether a checkpoint's folder exists. The inner error means that something else has the folder's name.
 fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign>, Diagnostic> {
     let name = Checkpoint::folder_name(number);
@@ -241,6 +277,8 @@ fn has_folder(directory: &Directory, number: u64) -> Result<Result<bool, Foreign
 fn check(directory: &Directory, ledger: &Ledger, number: u64, cancel: &Cancel) -> Result<(), Diagnostic> {
     let files = Files::checkpoint(&ledger.spec, number);
     let count = if has_folder(directory, number)?? { files.count } else { 0 };
+    let metadata = Vec::from_iter(ledger.spec.metadata_file().filter(|file| *file < count));
+    ledger.owner(directory, &files.uncommitted(), number).check(&metadata, false, cancel)?;
     ledger.owner(directory, &files, number).check(&Vec::from_iter(0..count), false, cancel)
 }
 
@@ -259,7 +297,10 @@ fn remove(
     };
     let folder = directory.location.join(Checkpoint::folder_name(number));
     let owner = ledger.owner(directory, &files, number);
-    let kept = clean::remove_files(&folder, &owner, &Vec::from_iter(0..count), tally, cancel)?;
+    let mut kept = clean::remove_files(&folder, &owner, &Vec::from_iter(0..count), tally, cancel)?;
+    if let Some(metadata) = ledger.spec.metadata_file().filter(|file| *file < count) {
+        kept.extend(ledger.owner(directory, &files.uncommitted(), number).remove(metadata)?.err());
+    }
     _ = folder.remove_folder();
     Ok(kept)
 }

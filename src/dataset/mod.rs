@@ -28,7 +28,7 @@ mod sink;
 mod space;
 mod tier;
 
-pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete};
+pub use checkpoints::{Checkpoints, Ledger, clean_checkpoints, none_complete, write_metadata};
 pub use clean::{Leftovers, clean, remove_earlier_files};
 pub use copy::{CopyFolder, CopyPlace, clean_copy, take_inventory};
 pub use directories::restore_names;

@@ -21,7 +21,7 @@ use crate::base::random::Key;
 use crate::base::units::{AtomicNanos, Nanos};
 use crate::cluster::Comm;
 use crate::format::{Corruption, Decoded};
-use crate::lang::spec::{Cadence, Rate};
+use crate::lang::spec::{Arrivals, Cadence, Rate};
 use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
 
@@ -120,6 +120,8 @@ pub struct EpochState {
     failure: OnceLock<Diagnostic>,
     /// The requests or bytes that have been scheduled under `rate` so far.
     paced: AtomicU64,
+    /// Under `arrivals = random`, the number of requests so far, and the sum of their drawn costs.
+    random_pace: Mutex<(u64, f64)>,
     /// The cost of the nested phases, set once they are done. Setting it ends the phase barrier.
     resumption: Mutex<Option<Stall>>,
     /// The time at phase barriers so far that is left out of the phase time.
@@ -185,6 +187,7 @@ impl EpochState {
             halt: AtomicU8::new(Halt::No as u8),
             failure: OnceLock::new(),
             paced: AtomicU64::new(0),
+            random_pace: Mutex::default(),
             resumption: Mutex::new(None),
             excluded: AtomicNanos::default(),
             stall_reading: AtomicNanos::default(),
@@ -274,13 +277,21 @@ impl EpochState {
     /// Returns when a request of `len` bytes is due under `rate`. Slow storage never delays the due times.
     pub fn schedule_request(&self, rate: Rate, len: u64) -> Nanos {
         let cost = if let Rate::Bytes(_) = rate { len } else { 1 };
-        self.due(rate, self.paced.fetch_add(cost, Ordering::Relaxed))
+        if self.schedule.phase.pacing() == Arrivals::Even {
+            return self.due(rate, self.paced.fetch_add(cost, Ordering::Relaxed) as f64);
+        }
+        // The gaps of a Poisson process are exponential. Each request comes after its gap.
+        let (arrivals, paced) = &mut *locked(&self.random_pace);
+        let key = self.think_key.named("arrival").child(self.first_rank);
+        *paced -= cost as f64 * libm::log(key.fraction(*arrivals));
+        *arrivals += 1;
+        self.due(rate, *paced)
     }
 
-    fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: u64) -> Nanos {
+    fn due(&self, (Rate::Bytes(per_second) | Rate::Requests(per_second)): Rate, paced: f64) -> Nanos {
         // Each host keeps to its ranks' part of the rate.
         let per_second = per_second * (self.ranks.len() as f64 / self.schedule.ranks as f64);
-        self.adjusted_start().saturating_add(Nanos::round(paced as f64 * 1e9 / per_second))
+        self.adjusted_start().saturating_add(Nanos::round(paced * 1e9 / per_second))
     }
 
     /// The end of the last request's interval under `rate`. A short epoch that ended sooner would exceed its rate.
@@ -288,7 +299,7 @@ impl EpochState {
         let phase = &self.context.schedule.phase;
         let rate =
             phase.rate.or(phase.group.as_ref().and_then(|(group, _)| group.rate)).filter(|_| self.halted() == Halt::No);
-        rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed)).min(self.deadline))
+        rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed) as f64).min(self.deadline))
     }
 
     /// Gives an empty tally an entry for each member and rank.
@@ -333,6 +344,7 @@ impl EpochState {
             is_capped: ranks.iter().zip(&self.ranks).any(has_stopped_early),
             failure,
             ranks,
+            object_cache: self.turns.as_ref().and_then(Turns::cache_figures),
         }
     }
 }

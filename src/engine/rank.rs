@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::mailbox::locked;
 use super::round_robin::RoundRobin;
+use super::timeline::Undurable;
 use super::walk::Walk;
 use super::window::Window;
 use crate::base::units::Nanos;
@@ -52,6 +53,9 @@ struct Unsynced {
     /// The workers that have made their last write, until all have.
     waiting: Vec<Address>,
     have_all_written: bool,
+    /// What those files hold, and the workers that have no file left to sync.
+    undurable: Undurable,
+    done_syncing: u64,
 }
 
 impl Rank {
@@ -177,11 +181,19 @@ impl Rank {
 
     /// Records that one of `workers` has made its last write. For the rank's last writer, returns all the writers so that they
     /// can be woken. For an earlier writer, returns nothing.
-    pub fn finish_writing(&self, worker: Address, workers: u64) -> Vec<Address> {
+    pub fn finish_writing(&self, worker: Address, workers: u64, written: Undurable) -> Vec<Address> {
         let mut unsynced = locked(&self.extras().unsynced);
+        unsynced.undurable.add(written);
         unsynced.waiting.push(worker);
         unsynced.have_all_written = unsynced.waiting.len() as u64 == workers;
         if unsynced.have_all_written { std::mem::take(&mut unsynced.waiting) } else { Vec::new() }
+    }
+
+    /// Records that one of `workers` has made its last sync. The last of them gets all that the rank has made durable.
+    pub fn finish_syncing(&self, workers: u64) -> Undurable {
+        let mut unsynced = locked(&self.extras().unsynced);
+        unsynced.done_syncing += 1;
+        if unsynced.done_syncing == workers { unsynced.undurable } else { Undurable::default() }
     }
 
     pub fn is_writing(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::object_cache::CacheFigures;
 use super::stats::Counters;
 use super::stepper::RankSteps;
 use crate::base::diagnostic::Diagnostic;
@@ -34,6 +35,8 @@ pub struct EpochReport {
     #[serde(skip)]
     pub failure: Option<Diagnostic>,
     pub ranks: Vec<RankReport>,
+    /// The figures of an object cache, in the report of its first member.
+    pub object_cache: Option<CacheFigures>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -60,6 +63,7 @@ impl EpochReport {
         self.stall_reading = self.elapsed - without_stalls;
         self.stall_idle = wall - self.elapsed;
         self.is_capped |= next.is_capped;
+        self.object_cache = self.object_cache.zip(next.object_cache).map(|(sum, next)| sum.plus(next));
         self.ranks.append(&mut next.ranks);
     }
 

@@ -5,7 +5,7 @@ use crate::base::units::Nanos;
 /// What the nested phases that were due at one point cost their parent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stall {
-    /// The time spent waiting for an earlier background run to end. This wait lowers AU.
+    /// The time spent waiting for an earlier background run to end, and staging the next. This wait lowers AU.
     pub waited: Nanos,
     /// The timed part of the phases that ran in the foreground. AU leaves it out.
     pub foreground: Nanos,

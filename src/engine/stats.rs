@@ -100,6 +100,10 @@ pub struct Distributions {
     pub open_latency: Histogram<u64>,
     #[serde(with = "histogram")]
     pub index_latency: Histogram<u64>,
+    #[serde(with = "histogram")]
+    pub sync_latency: Histogram<u64>,
+    /// The time of all syncs, summed even where they overlap.
+    pub sync_time: Nanos,
     /// The latency of the turns of a `mix` or an `each`. Only the first member records it.
     #[serde(with = "histogram")]
     pub turn_latency: Histogram<u64>,
@@ -125,6 +129,8 @@ impl Distributions {
             request_latency: latencies(),
             open_latency: latencies(),
             index_latency: latencies(),
+            sync_latency: histogram::growing(),
+            sync_time: Nanos::ZERO,
             turn_latency: histogram::growing(),
             sizes: histogram::growing(),
             latest_sizes: (0, 0),
@@ -154,6 +160,11 @@ impl Distributions {
         self.latest_sizes.1 += 1;
     }
 
+    pub fn record_sync(&mut self, latency: Nanos) {
+        _ = self.sync_latency.record(latency.get());
+        self.sync_time = self.sync_time.saturating_add(latency);
+    }
+
     /// The mean latency, in nanoseconds, if each request had been as fast as the fastest of its size.
     pub fn unqueued_latency(&self) -> Option<f64> {
         let requests: u64 = self.request_sizes.iter().sum();
@@ -171,6 +182,8 @@ impl Distributions {
         self.request_latency += &other.request_latency;
         self.open_latency += &other.open_latency;
         self.index_latency += &other.index_latency;
+        self.sync_latency += &other.sync_latency;
+        self.sync_time = self.sync_time.saturating_add(other.sync_time);
         self.turn_latency += &other.turn_latency;
         self.sizes += &other.sizes;
         self.timeline.add(&other.timeline);

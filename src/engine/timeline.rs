@@ -15,6 +15,23 @@ pub struct Timeline {
     pub bins: Vec<Bytes>,
 }
 
+/// Bytes that have reached the page cache, and that no sync has covered yet.
+#[derive(Clone, Copy, Default)]
+pub struct Undurable {
+    pub bytes: Bytes,
+    /// The phase time at which the first of them were submitted.
+    pub since: Nanos,
+}
+
+impl Undurable {
+    pub fn add(&mut self, other: Self) {
+        if self.bytes.is_zero() || (!other.bytes.is_zero() && other.since < self.since) {
+            self.since = other.since;
+        }
+        self.bytes += other.bytes;
+    }
+}
+
 impl Timeline {
     pub fn new() -> Self {
         Self { shift: FINEST, bins: Vec::new() }
@@ -36,6 +53,23 @@ impl Timeline {
         }
         let bin = self.bin_at(time);
         self.bins[bin] += bytes;
+    }
+
+    /// Records bytes that became durable at `time`. Nothing shows when the storage took each of them, so they are
+    /// spread evenly from their first write on.
+    pub fn record_durable(&mut self, Undurable { bytes, since }: Undurable, time: Nanos) {
+        if bytes.is_zero() {
+            return;
+        }
+        self.reach(time);
+        let mut recorded = Bytes::ZERO;
+        for bin in self.bin_at(since)..self.bin_at(time) {
+            let share = (self.bin_width() * (bin as u64 + 1) - since).ratio(time - since);
+            let so_far = Bytes((bytes.as_f64() * share) as u64).min(bytes);
+            self.bins[bin] += so_far - recorded;
+            recorded = so_far;
+        }
+        self.record(time, bytes - recorded);
     }
 
     /// Subtracts the most recently recorded bytes.

@@ -5,15 +5,18 @@
 //! those windows as the workers of a plain phase do. Under `each`, the slot admits and delivers a whole turn's samples.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::epoch::EpochState;
 use super::mailbox::locked;
+use super::object_cache::{CacheFigures, CacheTurn, NextOperation, RankCache, Script};
 use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
+use crate::base::random::Key;
 use crate::base::units::Nanos;
-use crate::lang::spec::{Group, Order};
+use crate::lang::spec::{Group, Order, TurnSchedule};
 use crate::plan::{Measure, Share};
 
 /// The turns of one epoch.
@@ -23,6 +26,8 @@ pub struct Turns {
     ranks: Vec<(AtomicU64, u64)>,
     /// For each rank of a group with steps: how its turns are shared out.
     claims: Vec<Claims>,
+    /// Each rank's objects, if the group is an object cache.
+    caches: Vec<Mutex<RankCache>>,
 }
 
 enum Claims {
@@ -77,17 +82,29 @@ pub struct WorkerSlot {
     start: Nanos,
     thinks_until: Nanos,
     timer: Nanos,
+    /// In an object cache: the turn once it has begun, and the unit and the start of its latest operation.
+    cache_turn: Option<Box<(CacheTurn, u64, Nanos)>>,
 }
 
 impl Turns {
     pub fn new(group: &Arc<Group>, members: &[&EpochState]) -> Self {
         let turns =
             |rank: usize| group.turn_schedule.turns_for(members.iter().map(|state| state.ranks[rank].share.units));
+        let first = members[0];
+        let key = Key::new(first.schedule.seed, "object cache");
+        let cached_ranks = if group.object_cache.is_some() { first.ranks.len() as u64 } else { 0 };
         Self {
+            caches: (0..cached_ranks)
+                .map(|rank| Mutex::new(RankCache::new(key.child(first.first_rank + rank))))
+                .collect(),
             claims: (0..members[0].ranks.len()).map_while(|rank| Claims::new(group, members, rank)).collect(),
             group: group.clone(),
             ranks: (0..members[0].ranks.len()).map(|rank| (AtomicU64::new(0), turns(rank))).collect(),
         }
+    }
+
+    pub fn cache_figures(&self) -> Option<CacheFigures> {
+        self.caches.iter().map(|cache| locked(cache).figures()).reduce(CacheFigures::plus)
     }
 
     /// Whether samples enter and leave the prefetch window by whole turns, and not as the workers read them.
@@ -134,28 +151,17 @@ impl WorkerSlot {
         if self.busy.is_none() && workers.iter().any(Worker::is_starting) {
             return;
         }
+        if group.object_cache.is_some() {
+            return self.dispatch_in_cache(turns, workers, first, state, resources);
+        }
         let rank = workers[0].rank;
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
             && group.turn_schedule.operation(turn, self.assigned).is_none()
         {
-            let end = workers[member].counters.finished_at.max(self.start);
-            _ = resources.distributions[0].turn_latency.record((end - self.start).get());
-            let TurnSamples { position, count } = self.samples;
-            if turns.delivers_whole_turns() && state.ranks[rank].deliver(count, position, end) {
-                state.mailboxes.stepper.post(rank as u32);
-            }
-            let think = group.think.map_or(Nanos::ZERO, |think| {
-                think.draw_time(state.think_key.named("turn").child(state.first_rank + rank as u64), turn)
-            });
-            (self.turn, self.thinks_until) = (None, end + think);
+            self.end_turn(turns, rank, workers[member].counters.finished_at, state, resources);
         }
         if self.turn.is_none() {
-            let (turn, samples) = turns.claim(rank, self.last_turn, state).unzip();
-            self.last_turn = turn.or(self.last_turn);
-            (self.turn, self.assigned) = (turn, 0);
-            self.samples = samples.unwrap_or_default();
-            let due = group.rate.filter(|_| self.turn.is_some()).map(|rate| state.schedule_request(rate, 0));
-            self.start = due.unwrap_or(resources.now.max(self.thinks_until));
+            self.claim_turn(turns, rank, state, resources.now);
         }
         let due = self.start.max(self.thinks_until);
         let address = workers[0].address;
@@ -165,12 +171,7 @@ impl WorkerSlot {
         };
         match self.turn.and_then(|turn| group.turn_schedule.operation(turn, self.assigned)) {
             None => (0..group.members.len()).for_each(|member| assign(member, Assignment::Released)),
-            Some(_) if resources.now < due => {
-                if self.timer != due {
-                    self.timer = due;
-                    resources.timers.push(Reverse((due, first)));
-                }
-            }
+            Some(_) if resources.now < due => self.wake_at(due, first, &mut resources.timers),
             Some((member, unit)) => {
                 let TurnSamples { position, count } = self.samples;
                 let needs_room = self.assigned == 0 && turns.delivers_whole_turns();
@@ -184,11 +185,101 @@ impl WorkerSlot {
         }
     }
 
+    /// Like `dispatch`, where the rank's cache decides each operation.
+    fn dispatch_in_cache(
+        &mut self,
+        turns: &Turns,
+        workers: &mut [Worker],
+        first: u32,
+        state: &EpochState,
+        resources: &mut LoopResources,
+    ) {
+        let rank = workers[0].rank;
+        let Group { turn_schedule: TurnSchedule::Each(order), object_cache: Some(spec), .. } = &*turns.group else {
+            return;
+        };
+        let content = state.schedule.files.content().expect("a member writes the files");
+        let script = Script { order, roles: &spec.roles, content, list: &state.ranks[rank].share.list };
+        let mut cache = locked(&turns.caches[rank]);
+        if let (Some(member), Some((turn, unit, start))) = (self.busy.take(), self.cache_turn.as_deref_mut()) {
+            let (evicted_at, sync_time) = workers[member].take_unit_times();
+            let time = workers[member].counters.finished_at.saturating_sub(evicted_at.max(*start));
+            cache.finish(&spec.roles[member], *unit, turn, time, sync_time);
+        }
+        if self.turn.is_none() {
+            self.claim_turn(turns, rank, state, resources.now);
+        }
+        let due = self.start.max(self.thinks_until);
+        match self.turn {
+            None => {
+                for (member, worker) in (0..).zip(workers) {
+                    worker.assignment = Assignment::Released;
+                    resources.runnable.push(first + member);
+                }
+            }
+            Some(_) if resources.now < due => self.wake_at(due, first, &mut resources.timers),
+            Some(number) => {
+                // A member has been through a turn even if the turn needs nothing of it.
+                (0..workers.len()).for_each(|member| state.member(member).ranks[rank].note_claim(number));
+                let begun = || Box::new((CacheTurn::new(number, resources.now - self.start), 0, Nanos::ZERO));
+                let (turn, running, start) = &mut **self.cache_turn.get_or_insert_with(begun);
+                match cache.next(&script, turn, workers[0].address) {
+                    NextOperation::Run { member, unit } => {
+                        self.busy = Some(member);
+                        *running = unit;
+                        *start = state.context.clock.now();
+                        workers[member].assignment = Assignment::Unit { unit, position: 0 };
+                        resources.runnable.push(first + member as u32);
+                    }
+                    NextOperation::Wait => {}
+                    NextOperation::EndTurn => {
+                        self.cache_turn = None;
+                        self.end_turn(turns, rank, resources.now, state, resources);
+                        workers[0].counters.finished_at = resources.now;
+                        // The idle worker leads back here, once the loop has seen to the deadline and the other slots.
+                        resources.runnable.push(first);
+                    }
+                }
+            }
+        }
+        state.mailboxes.wake(cache.woken.drain(..));
+    }
+
+    fn claim_turn(&mut self, turns: &Turns, rank: usize, state: &EpochState, now: Nanos) {
+        let (turn, samples) = turns.claim(rank, self.last_turn, state).unzip();
+        self.last_turn = turn.or(self.last_turn);
+        (self.turn, self.assigned) = (turn, 0);
+        self.samples = samples.unwrap_or_default();
+        let due = turns.group.rate.filter(|_| self.turn.is_some()).map(|rate| state.schedule_request(rate, 0));
+        self.start = due.unwrap_or(now.max(self.thinks_until));
+    }
+
+    fn end_turn(&mut self, turns: &Turns, rank: usize, end: Nanos, state: &EpochState, resources: &mut LoopResources) {
+        let Some(turn) = self.turn.take() else { return };
+        let end = end.max(self.start);
+        _ = resources.distributions[0].turn_latency.record((end - self.start).get());
+        let TurnSamples { position, count } = self.samples;
+        if turns.delivers_whole_turns() && state.ranks[rank].deliver(count, position, end) {
+            state.mailboxes.stepper.post(rank as u32);
+        }
+        let think = turns.group.think.map_or(Nanos::ZERO, |think| {
+            think.draw_time(state.think_key.named("turn").child(state.first_rank + rank as u64), turn)
+        });
+        self.thinks_until = end + think;
+    }
+
+    fn wake_at(&mut self, time: Nanos, first: u32, timers: &mut BinaryHeap<Reverse<(Nanos, u32)>>) {
+        if std::mem::replace(&mut self.timer, time) != time {
+            timers.push(Reverse((time, first)));
+        }
+    }
+
     /// Records the rest of the current turn as not done, because time is up.
     pub fn abandon(&self, workers: &mut [Worker], state: &EpochState) {
         let (Some(turn), Some(turns)) = (self.turn, &state.turns) else { return };
-        let is_unstarted =
-            self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit { .. }));
+        // An object cache does not count its operations, so its whole turn is not done.
+        let is_unstarted = self.assigned > 0
+            && self.busy.is_some_and(|member| matches!(workers[member].assignment, Assignment::Unit { .. }));
         for (member, unit) in (self.assigned - usize::from(is_unstarted)..)
             .map_while(|index| turns.group.turn_schedule.operation(turn, index))
         {

@@ -9,7 +9,7 @@ use super::packing::{Packer, Packing};
 use super::payload::PayloadGenerator;
 use super::stepped::SteppedFile;
 use super::window::GeneratedFile;
-use super::{Corruption, registry, table};
+use super::{Corruption, TensorFile, registry, table};
 use crate::lang::spec::{Content, Slab};
 
 /// The number of input bytes that are compressed for each extent of a packed file.
@@ -21,6 +21,8 @@ pub struct Encoder(Encoding, Vec<(u64, u64)>);
 enum Encoding {
     /// A plain file of records, with its remaining extents in reverse order.
     Plain(Box<GeneratedFile>, Vec<Extent>),
+    /// A checkpoint's file of tensors, with the remaining extents of its current tensor in reverse order.
+    Tensors(Box<(GeneratedFile, TensorFile, Progress)>, Vec<Extent>),
     Packed(Box<Stream>),
     Grid(Box<Chunks>),
     /// A file with steps, with its remaining extents in reverse order.
@@ -69,6 +71,10 @@ impl Encoder {
             _ => layout.records().expect("a generated layout has records or chunks"),
         };
         let generated = GeneratedFile::new(content, file, content.salt(), records.clone());
+        if let Some(tensors) = records.detail.as_ref().and_then(|detail| detail.tensor_file.clone()) {
+            let encoding = Encoding::Tensors(Box::new((generated, tensors, Progress::default())), Vec::new());
+            return Ok(Self(encoding, vec![(0, records.len)]));
+        }
         if let Some(packing) = Packing::generated(content) {
             let packer = Packer::new(packing, records.len).map_err(Corruption::new)?;
             let stream = Stream { generated, packer, taken: 0, written: 0, payload: 0 };
@@ -113,6 +119,14 @@ impl Encoder {
             Encoding::Plain(_, extents) | Encoding::Stepped(_, extents) | Encoding::Copied(extents) => {
                 Ok(extents.pop())
             }
+            Encoding::Tensors(source, extents) => {
+                let (_, tensors, progress) = &mut **source;
+                if extents.is_empty() && !progress.is_done {
+                    tensors.extents(Part::Whole, true, progress, extents);
+                    extents.reverse();
+                }
+                Ok(extents.pop())
+            }
             Encoding::Packed(stream) => stream.next_extent().map_err(Corruption::new),
             Encoding::Grid(chunks) => chunks.next_extent().map_err(Corruption::new),
             Encoding::Table(writer) => writer.next_extent(),
@@ -124,6 +138,7 @@ impl Encoder {
         let mut copy = |held: &[u8], start: u64| out.copy_from_slice(&held[(offset - start) as usize..][..out.len()]);
         match &self.0 {
             Encoding::Plain(generated, _) => generated.fill(object, offset, out),
+            Encoding::Tensors(source, _) => source.0.fill(object, offset, out),
             Encoding::Packed(stream) => {
                 copy(stream.packer.output(), stream.written - stream.packer.output().len() as u64)
             }

@@ -42,6 +42,13 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// The estimate for one range that is all payload.
+    pub fn of_range(len: u64, request: u64) -> Self {
+        let mut estimate = Self { payload: len as f64, ..Self::default() };
+        estimate.add_ranges(1.0, len, request);
+        estimate
+    }
+
     /// The bytes of `nodes`.
     pub fn node_bytes(&self) -> f64 {
         self.nodes.iter().map(|node| node.len as f64).sum()

@@ -3,6 +3,7 @@
 use super::coalesce::Members;
 use super::fragment::Fragment;
 use super::layout::Places;
+use super::tensor_slice::TensorSlice;
 
 /// What a unit takes of one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,7 @@ pub enum Part {
     },
     /// A range of one record, which is part of a window of `pack`.
     Fragment(Fragment),
+    Slice(TensorSlice),
 }
 
 /// Consecutive samples of a file.

@@ -16,7 +16,7 @@ use crate::base::random::{Distribution, Key};
 use crate::base::stamp::Stamps;
 use crate::format::transform::Output;
 use crate::lang::expr::Stage;
-use crate::lang::spec::{Checkpoint, Content, Decode, Format, OnDisk, Phase, Sample, Slab};
+use crate::lang::spec::{Checkpoint, CheckpointLayout, Content, Decode, Format, OnDisk, Phase, Sample, Slab};
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -55,6 +55,8 @@ pub(super) enum Origin {
         number: u64,
         /// A description of raw files, of which only the seed matters.
         content: Arc<Content>,
+        /// Whether the `.metadata` has the name that it has before the commit.
+        is_uncommitted: bool,
     },
 }
 
@@ -95,8 +97,17 @@ impl Files {
         let seed = Key::new(spec.seed, "checkpoint");
         let content =
             Arc::new(Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(1)), names, seed.bits(number)));
-        let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content };
+        let origin = Origin::Checkpoint { spec: Arc::new(spec.clone()), number, content, is_uncommitted: false };
         Self::new(Format::PLAIN, spec.files(), origin)
+    }
+
+    /// The same checkpoint before its commit, while its `.metadata` is still `.metadata.tmp`.
+    pub fn uncommitted(&self) -> Self {
+        let mut files = self.clone();
+        if let Origin::Checkpoint { is_uncommitted, .. } = &mut files.origin {
+            *is_uncommitted = true;
+        }
+        files
     }
 
     /// The same files, with what a phase's `slice` and `select` leave of each sample.
@@ -232,7 +243,7 @@ impl Files {
         match part {
             Part::Whole => self.samples_in(file),
             Part::Rows(rows) => rows.count,
-            Part::Bytes { .. } => 1,
+            Part::Bytes { .. } | Part::Slice(_) => 1,
             Part::Fragment(fragment) => u64::from(fragment.left == 0),
         }
     }
@@ -288,7 +299,12 @@ impl Files {
         match &self.origin {
             _ if let Some(tree) = &self.folder_tree => out.push_str(&tree.name(file)),
             Origin::Generated { content, .. } => content.push_file_name(file, out),
-            Origin::Checkpoint { spec, number, .. } => spec.push_file_name(*number, file, out),
+            Origin::Checkpoint { spec, number, is_uncommitted, .. } => {
+                spec.push_file_name(*number, file, out);
+                if *is_uncommitted && Some(file) == spec.metadata_file() {
+                    out.push_str(".tmp");
+                }
+            }
             Origin::Existing(entries) => out.push_str(&entries[file as usize].name),
         }
     }
@@ -356,7 +372,8 @@ impl Files {
         if let Some(copier) = self.copier_of_existing(file) {
             return Ok(copier);
         }
-        if self.is_modelled {
+        let has_tensors = self.as_checkpoint().is_some_and(|(spec, _)| spec.layout != CheckpointLayout::Flat);
+        if self.is_modelled && !has_tensors {
             return Ok(self.expected_encoder(file, part));
         }
         Encoder::new(self.recipe().expect("only generated files are written"), file, part, || {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::TensorFile;
 use super::extent::{Part, Rows};
 use super::files::{Files, Origin};
+use super::layout::Detail;
 use super::layout::{Layout, Records, Shape};
 use super::layout_cache::{layout_bytes, layouts_that_fit};
 use super::stepped::SteppedFile;
@@ -39,6 +41,10 @@ impl Files {
     pub(super) fn generated_layout(&self, file: u64) -> Layout {
         let (content, layout_cache) = match &self.origin {
             Origin::Generated { content, layout_cache, .. } => (content, layout_cache),
+            Origin::Checkpoint { spec, .. } if let Some(tensors) = TensorFile::of(spec, file) => {
+                let records = Records::regular(tensors.len, 1, 0, tensors.len, tensors.len);
+                return records.with(Detail { tensor_file: Some(tensors), ..Detail::default() }).into();
+            }
             Origin::Checkpoint { spec, .. } => {
                 let len = spec.len_of(file);
                 return Records::regular(len, 1, 0, len, len).into();

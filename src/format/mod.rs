@@ -43,6 +43,8 @@ mod source;
 mod stepped;
 mod stored;
 mod table;
+mod tensor_file;
+mod tensor_slice;
 pub mod transform;
 mod window;
 mod zip_checks;
@@ -77,3 +79,5 @@ pub use recognise::{by_content, by_folder_extension, by_name, folder_kind, inner
 pub use registry::index;
 pub use source::{Object, ReadAt, Store};
 pub use table::writer_metadata_bytes;
+pub use tensor_file::{PYTHON_BUFFER, TensorFile};
+pub use tensor_slice::TensorSlice;

@@ -8,11 +8,12 @@ use serde::Deserialize;
 use super::Corruption;
 use super::about::{About, Array};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
-use super::layout::{Listing, Records};
+use super::layout::{Detail, Listing, Records};
+use super::tensor_slice::TensorAxis;
 use super::source::{Store, little};
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::format_types::Safetensors;
-use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Sample, Word};
+use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Precision, Sample, Word};
 
 /// The size of the field before the header, which holds the header's length.
 const LENGTH: u64 = 8;
@@ -46,6 +47,8 @@ pub const IMPLEMENTATION: Implementation = Implementation::Records(&Safetensors)
 
 #[derive(Deserialize)]
 struct Tensor {
+    #[serde(skip)]
+    name: String,
     dtype: String,
     shape: Vec<u64>,
     data_offsets: [u64; 2],
@@ -85,8 +88,8 @@ impl FileFormat for Safetensors {
         let mut entries: HashMap<String, serde_json::Value> = serde_json::from_slice(&text).map_err(invalid)?;
         let metadata = entries.remove("__metadata__").unwrap_or_default();
         serde_json::from_value::<Option<HashMap<String, String>>>(metadata).map_err(invalid)?;
-        let mut tensors =
-            entries.into_values().map(serde_json::from_value).collect::<Result<Vec<Tensor>, _>>().map_err(invalid)?;
+        let named = entries.into_iter().map(|(name, entry)| Ok(Tensor { name, ..serde_json::from_value(entry)? }));
+        let mut tensors = named.collect::<Result<Vec<Tensor>, _>>().map_err(invalid)?;
         tensors.sort_by_key(|tensor| tensor.data_offsets);
 
         let header = LENGTH + text.len() as u64;
@@ -117,8 +120,9 @@ impl FileFormat for Safetensors {
             element: Element::ALL.iter().copied().find(|element| type_name(*element) == tensor.dtype),
             ..Array::default()
         });
+        let tensor_axes = tensors.iter().map(|tensor| TensorAxis::of(&tensor.name, &tensor.shape)).collect();
         Ok(Index {
-            layout: Records { header, ..listing.finish(object.size()) }.into(),
+            layout: Records { header, ..listing.finish(object.size()) }.with(Detail { tensor_axes, ..Detail::default() }).into(),
             about: About { array, ..About::default() },
         })
     }
@@ -127,7 +131,9 @@ impl FileFormat for Safetensors {
 impl RecordFormat for Safetensors {
     fn lay_out(&self, content: &Content, file: u64) -> Records {
         let header = header(content, file).len() as u64;
-        Records { header, ..Records::back_to_back(content, file, header) }
+        let tensors = (0..content.samples_per_file).map(|row| generated_tensor(content, file, row));
+        let tensor_axes = tensors.map(|(name, shape)| TensorAxis::of(&name, &shape)).collect();
+        Records { header, ..Records::back_to_back(content, file, header) }.with(Detail { tensor_axes, ..Detail::default() })
     }
 
     fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {
@@ -140,22 +146,40 @@ impl RecordFormat for Safetensors {
     }
 }
 
+/// The name and the shape of a generated tensor.
+fn generated_tensor(content: &Content, file: u64, row: u64) -> (String, Vec<u64>) {
+    if let Some(weights) = &content.weights {
+        return weights.tensor(file, row);
+    }
+    let digits = content.samples_per_file.ilog10() as usize + 1;
+    let shape = match &content.sample {
+        Sample::Array { shape, .. } => shape.clone(),
+        _ => vec![content.sample_bytes(file, row)],
+    };
+    (format!("tensor_{row:0digits$}"), shape)
+}
+
+fn generated_type(content: &Content) -> String {
+    type_name(match content.weights.as_ref().map(|weights| weights.model.weights) {
+        None => content.element(),
+        Some(Precision::Fp8) => return "F8_E4M3".into(),
+        Some(Precision::Int8) => Element::Int8,
+        Some(Precision::Fp16) => Element::Float16,
+        Some(Precision::Bf16) => Element::Bfloat16,
+        Some(Precision::Fp32) => Element::Float32,
+        Some(Precision::Fp64) => Element::Float64,
+    })
+}
+
 fn header(content: &Content, file: u64) -> Vec<u8> {
     let mut text = String::new();
     let mut at = 0;
-    let digits = content.samples_per_file.ilog10() as usize + 1;
+    let dtype = generated_type(content);
     for row in 0..content.samples_per_file {
         let end = at + content.sample_bytes(file, row);
-        let (shape, element) = match &content.sample {
-            Sample::Array { shape, element } => (format!("{shape:?}"), *element),
-            _ => (format!("[{}]", end - at), Element::Uint8),
-        };
+        let (name, shape) = generated_tensor(content, file, row);
         let comma = if row == 0 { '{' } else { ',' };
-        let dtype = type_name(element);
-        _ = write!(
-            text,
-            r#"{comma}"tensor_{row:0digits$}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{at},{end}]}}"#
-        );
+        _ = write!(text, r#"{comma}"{name}":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":[{at},{end}]}}"#);
         at = end;
     }
     // Spaces after the JSON align the tensors.

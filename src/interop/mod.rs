@@ -4,6 +4,7 @@ mod differences;
 pub mod dlio;
 mod draft;
 pub mod fio;
+pub mod hugging_face;
 pub mod ior;
 pub mod results;
 pub mod traces;

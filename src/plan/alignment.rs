@@ -4,7 +4,7 @@ use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Io, Verb};
+use crate::lang::spec::{CheckpointLayout, Io, Verb};
 
 /// No device has a smaller alignment, so writes can be checked against this one without seeing the storage.
 pub const MIN_ALIGNMENT: u64 = 512;
@@ -17,6 +17,9 @@ pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Di
     let request = phase.request.get();
     let sample = files.content().and_then(|content| content.sample.fixed_bytes());
     let reason = match (sample, files.lengths(0).as_deref()) {
+        _ if files.as_checkpoint().is_some_and(|(checkpoint, _)| checkpoint.layout != CheckpointLayout::Flat) => {
+            "PyTorch writes small headers between the tensors".into()
+        }
         _ if let Some((checkpoint, _)) = files.as_checkpoint() => {
             let mut sizes = checkpoint.lengths().flat_map(|len| [("a file", len), ("a request", len.min(request))]);
             let Some((what, size)) = sizes.find(|(_, size)| !size.is_multiple_of(alignment)) else { return Ok(()) };

@@ -78,10 +78,13 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         && phase.has_stage(|stage| *stage == Stage::Split(Split::Chunks));
     let are_files_cut_alike = is_whole_dataset && files.are_alike() && !has_gaps;
     let window = phase.window_bytes();
-    let has_formula = window.is_some() || files.content().is_some() && (!has_blocks || is_alike || are_files_cut_alike);
+    let is_sliced = phase.takes_tensor_slices();
+    let has_formula =
+        window.is_some() || is_sliced || files.content().is_some() && (!has_blocks || is_alike || are_files_cut_alike);
     // The time to cost a piece grows with its number of ranges, and a column of an array has many.
     let ranges = match window {
         Some(bytes) => bytes as f64 / files.mean_sample_bytes(),
+        None if is_sliced => f64::MAX,
         None => files.estimate(first_file(epoch), Part::Whole, MAX_REQUEST).requests,
     };
     let effort = (ranges as u128).clamp(1, 512);
@@ -126,6 +129,11 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         .filter(|content| has_whole_samples && !content.shrinks())
     {
         _ if let Some(bytes) = window => (epoch.samples_read * u128::from(bytes), true),
+        _ if is_sliced && is_walked => (payload.round() as u128, !is_rough),
+        _ if is_sliced => {
+            let mean_slice = files.mean_sample_bytes() / schedule.ranks_per_replica() as f64;
+            ((epoch.samples_read as f64 * mean_slice).round() as u128, false)
+        }
         Some(content) => match sliced_bytes(content, &files.slab) {
             Some(bytes) => (epoch.samples_read.saturating_mul(bytes.into()), true),
             None => ((epoch.samples_read as f64 * content.sample.mean_bytes()).round() as u128, false),

@@ -2,6 +2,7 @@
 
 use super::cost;
 use super::schedule::Epoch;
+use super::summary::PhasePlan;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise;
 
@@ -16,6 +17,10 @@ pub struct Counts {
 /// Fails if a count of a complete epoch differs from a figure that the plan gives as exact.
 pub fn check_counts(epoch: &Epoch, counted: Counts) -> Result<(), Diagnostic> {
     let phase = &epoch.schedule.phase;
+    // What an object cache does depends on the timing of its turns.
+    if phase.cache_role().is_some() {
+        return Ok(());
+    }
     let (bytes, requests) = exact_bytes_and_requests(epoch);
     let figures = [
         ("samples", Some(epoch.samples_read), counted.samples),
@@ -37,9 +42,9 @@ pub fn check_counts(epoch: &Epoch, counted: Counts) -> Result<(), Diagnostic> {
 
 fn exact_bytes_and_requests(epoch: &Epoch) -> (Option<u128>, Option<u128>) {
     let files = &epoch.schedule.files;
-    if let Some((checkpoint, _)) = files.as_checkpoint() {
-        let requests = checkpoint.lengths().map(|len| u128::from(len.div_ceil(epoch.schedule.phase.request.get())));
-        return (Some(checkpoint.bytes().into()), Some(requests.sum()));
+    if files.as_checkpoint().is_some() {
+        let plan = PhasePlan::of_checkpoint(&epoch.schedule);
+        return (Some(plan.bytes_per_epoch), plan.requests_are_exact.then_some(plan.requests_per_epoch));
     }
     // Unequal files take a pass over the units, which is too slow to repeat between all epochs.
     let is_later = epoch.index > 0;

@@ -137,7 +137,7 @@ impl Cursor {
         match (phase.coalesce_gap, self.piece.part) {
             // Small random reads are the commonest test of speed, and such a block needs no list of ranges.
             (None, Part::Bytes { offset, len })
-                if len <= phase.request.get() && !layout.is_text() && phase.wanted.first_request.is_none() =>
+                if len <= phase.request.get() && layout.has_plain_blocks() && phase.wanted.first_request.is_none() =>
             {
                 self.extent.end = 0;
                 self.op = Op::Transfer(Slice::of_block(offset, len));

@@ -4,7 +4,7 @@ use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::format::{Entry, Files, Layout};
-use crate::lang::expr::{Split, Stage};
+use crate::lang::expr::{Shard, Split, Stage};
 use crate::lang::spec::{BoundPhase, Decode, Format, Sample, Verb};
 
 /// A window of `pack` holds at most this many samples of mean size, which bounds the time that a plan takes.
@@ -16,6 +16,7 @@ pub fn check(schedule: &Schedule) -> Result<(), Diagnostic> {
         let problem = match stage {
             Stage::Split(Split::Blocks(_)) => blocks(phase, files).map(|(reason, help)| (reason, help.into())),
             Stage::Pack(size) => windows(phase, files, *size).map(|(reason, help)| (reason, help.into())),
+            Stage::Shard(Shard::Slices) => tensor_slices(phase, files).map(|(reason, help)| (reason, help.into())),
             Stage::Slice { .. } => slices(&phase.stages[..=position], files),
             Stage::Select(_) if !files.format.is_table() => Some((
                 format!("the columns of a `{}` file cannot be read apart", files.format),
@@ -91,6 +92,21 @@ fn windows(phase: &BoundPhase, files: &Files, size: u32) -> Option<(String, &'st
     } else if f64::from(size) > files.mean_sample_bytes() * MAX_SAMPLES_IN_WINDOW as f64 {
         let reason = format!("a window would hold more than {}", human::counted(MAX_SAMPLES_IN_WINDOW, "sample"));
         Some((reason, "use a smaller window, or `blocks`"))
+    } else {
+        None
+    }
+}
+
+fn tensor_slices(phase: &BoundPhase, files: &Files) -> Option<(String, &'static str)> {
+    let lacks_tensors = |file: &u64| !files.layout(*file).is_some_and(|layout| layout.has_tensors());
+    let checked = if files.are_existing() { files.count } else { 1 };
+    if let Some(file) = (0..checked).filter(|file| files.samples_in(*file) > 0).find(lacks_tensors) {
+        Some((
+            format!("the samples of {} are no tensors", files.stem(file)),
+            "use `safetensors` files, without `samples_per_file = 1`",
+        ))
+    } else if phase.decode != Decode::None {
+        Some(("a slice of a tensor cannot be decoded".into(), "use `decode = none`"))
     } else {
         None
     }

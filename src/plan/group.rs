@@ -1,9 +1,9 @@
 //! The epochs of phases that run together, and the plan of a `mix` or an `each`.
 
 use super::fetches::Fetches;
-use super::group_steps;
 use super::schedule::{Epoch, Schedule};
 use super::summary::PhasePlan;
+use super::{deletes, group_steps};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::spec::{Group, TurnSchedule};
 
@@ -16,6 +16,7 @@ pub fn epochs_together(schedules: &[Schedule], index: u64) -> Result<Vec<Epoch>,
     }
     let whole = schedules.iter().map(|schedule| schedule.epoch(index)).collect::<Result<Vec<_>, _>>()?;
     let Some((group, _)) = &schedules[0].phase.group else { return Ok(whole) };
+    deletes::check(&whole)?;
     let lengths = || whole.iter().map(|epoch| epoch.lengths[epoch.lengths.len() - 1]);
     // If all members' lists have the same lengths, no unit is left over, even if the ranks' lengths differ.
     let is_alike =
@@ -70,8 +71,22 @@ impl PhasePlan {
         }
     }
 
-    /// Makes this the plan of a group's member, which takes each unit `times` times.
-    pub(super) fn join(mut self, group: &Group, times: u64) -> Self {
+    /// Makes this the plan of a group's member, which may take each unit several times.
+    pub(super) fn join(mut self, group: &Group, schedule: &Schedule) -> Self {
+        let times = schedule.phase.repeats();
+        if let Some(Repeats { per_unit, per_byte }) = Repeats::in_object_cache(schedule) {
+            let scale = |figure: u128, factor: f64| (figure as f64 * factor).round() as u128;
+            self.samples_per_epoch = scale(self.samples_per_epoch, per_unit);
+            self.opens_per_epoch = scale(self.opens_per_epoch, per_unit * times as f64);
+            self.framing_bytes_per_epoch = scale(self.framing_bytes_per_epoch, per_unit);
+            self.bytes_per_epoch = scale(self.bytes_per_epoch, per_byte);
+            self.requests_per_epoch = scale(self.requests_per_epoch, per_byte);
+            self.request_sizes = None;
+            self.bytes_are_exact = false;
+            self.requests_are_exact = false;
+            self.opens_are_exact = false;
+            self.operations_per_turn = Some(per_unit * times as f64);
+        }
         let buckets =
             self.request_sizes.iter_mut().flat_map(|sizes| &mut sizes.histogram).map(|bucket| &mut bucket.requests);
         let figures = [
@@ -90,6 +105,35 @@ impl PhasePlan {
 pub fn requests_of(epochs: &[Epoch]) -> f64 {
     epochs
         .iter()
-        .map(|epoch| super::cost::of(epoch, false).moved.requests * epoch.schedule.phase.repeats() as f64)
+        .map(|epoch| {
+            let in_cache = Repeats::in_object_cache(&epoch.schedule).map_or(1.0, |repeats| repeats.per_byte);
+            super::cost::of(epoch, false).moved.requests * epoch.schedule.phase.repeats() as f64 * in_cache
+        })
         .sum()
+}
+
+/// How often a member of an object cache takes a unit on average, and how often it takes a byte. These are upper
+/// bounds: they hold if no turn queues, and every object that is wanted is on storage.
+struct Repeats {
+    per_unit: f64,
+    per_byte: f64,
+}
+
+impl Repeats {
+    fn in_object_cache(schedule: &Schedule) -> Option<Self> {
+        const SAMPLED_SAMPLES: u64 = 16_384;
+        let role = schedule.phase.cache_role()?;
+        let content = schedule.files.content()?;
+        let files = schedule.files.count.min(SAMPLED_SAMPLES.div_ceil(content.samples_per_file));
+        let mut sum = Self { per_unit: 0.0, per_byte: 0.0 };
+        let mut all_bytes = 0.0;
+        for file in 0..files {
+            let times = role.mean_operations(content, file);
+            let bytes = content.file_payload(file).max(1) as f64;
+            sum.per_unit += times;
+            sum.per_byte += times * bytes;
+            all_bytes += bytes;
+        }
+        Some(Self { per_unit: sum.per_unit / files as f64, per_byte: sum.per_byte / all_bytes })
+    }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::order::{Order, Seeds};
 use super::windows::Windows;
-use crate::format::{Files, Fragment, Part, Rows};
-use crate::lang::expr::{Split, Stage, Value};
+use crate::format::{Files, Fragment, Part, Rows, TensorSlice};
+use crate::lang::expr::{Shard, Split, Stage, Value};
 
 /// A table keeps at most this many offsets. The others are found by counting from the nearest earlier offset.
 const MAX_MARKS: u64 = 1 << 22;
@@ -69,6 +69,8 @@ enum Form {
     /// `None` splits a group into its members.
     Split(Arc<List>, Option<Split>, Counts),
     Packed(Windows),
+    /// Of each tensor, the slice with the first number, out of as many slices as the second.
+    Sliced(Arc<List>, u32, u32),
 }
 
 /// How many parts each unit of a split's input gives.
@@ -126,6 +128,10 @@ impl List {
 
     pub fn then(self: &Arc<Self>, stage: &Stage, seeds: Seeds) -> Result<Arc<Self>, TooLong> {
         let list = match (stage, Order::new(stage, self.len, seeds)) {
+            (Stage::Shard(Shard::Slices), _) => Self {
+                same_bytes: false,
+                ..self.derived(self.len, Form::Sliced(self.clone(), seeds.rank as u32, seeds.ranks as u32))
+            },
             // From here on each rank makes separate passes, so the ranks divide the limit.
             (Stage::Shard(_), Some((order, len))) => Self {
                 counted_by_table: false,
@@ -243,7 +249,9 @@ impl List {
         match piece.part {
             Part::Whole => Rows { first: 0, count: self.files.samples_in(piece.file) },
             Part::Rows(rows) => rows,
-            Part::Fragment(fragment) => Rows { first: fragment.row, count: 1 },
+            Part::Fragment(Fragment { row, .. }) | Part::Slice(TensorSlice { row, .. }) => {
+                Rows { first: row, count: 1 }
+            }
             Part::Bytes { offset, len } => self.files.rows_within(piece.file, offset..offset + len),
         }
     }
@@ -309,6 +317,11 @@ impl List {
             Form::Listed(pieces) => pieces[unit as usize],
             Form::Ordered(input, order) => input.piece(order.source(unit), position),
             Form::Packed(windows) => windows.first(unit),
+            Form::Sliced(input, part, parts) => {
+                let piece = input.piece(unit, position);
+                let slice = TensorSlice { row: input.rows(&piece).first, part: *part, parts: *parts };
+                Piece { part: Part::Slice(slice), ..piece }
+            }
             Form::Grouped(input, size) => {
                 let mut member = unit * size;
                 if let Some(each) = input.each(Measure::Pieces) {
@@ -336,7 +349,7 @@ impl List {
         match &self.form {
             Form::Packed(windows) => windows.after(piece),
             Form::Ordered(input, _) | Form::Grouped(input, _) => input.next_fragment(piece),
-            Form::Files | Form::Listed(_) | Form::Split(..) => None,
+            Form::Files | Form::Listed(_) | Form::Split(..) | Form::Sliced(..) => None,
         }
     }
 
@@ -354,7 +367,7 @@ impl List {
         let mut pieces: Vec<Piece> = self.pieces(unit).collect();
         pieces.sort_by_key(|piece| match piece.part {
             Part::Whole => (piece.file, 0),
-            Part::Fragment(Fragment { row, .. }) => (piece.file, row),
+            Part::Fragment(Fragment { row, .. }) | Part::Slice(TensorSlice { row, .. }) => (piece.file, row),
             Part::Rows(Rows { first: start, .. }) | Part::Bytes { offset: start, .. } => (piece.file, start),
         });
         pieces

@@ -10,7 +10,7 @@ use super::summary::PhasePlan;
 use crate::base::random::Distribution;
 use crate::format::Files;
 use crate::lang::expr::Stage;
-use crate::lang::spec::{BoundPhase, BoundWorkload, PhaseTree, Rate};
+use crate::lang::spec::{Arrivals, BoundPhase, BoundWorkload, PhaseTree, Rate};
 
 /// A shuffle of unequal units gives each epoch its own amount of work. At most this many epochs are counted, and each
 /// later epoch is taken to be like the smallest of them.
@@ -152,6 +152,7 @@ impl Estimator<'_> {
             // The plan's bytes and requests are for the first epoch.
             let like_first = if is_steady { epochs as f64 } else { 1.0 };
             let paced = match member.rate {
+                _ if member.pacing() == Arrivals::Random => 0.0,
                 Some(Rate::Bytes(rate)) if plan.bytes_are_exact => plan.bytes_per_epoch as f64 * like_first / rate,
                 Some(Rate::Requests(rate)) if plan.requests_are_exact => {
                     plan.requests_per_epoch as f64 * like_first / rate
@@ -165,7 +166,11 @@ impl Estimator<'_> {
         if let Some((group, _)) = &members[0].group {
             let turns = self.plans.get(group.name.as_str()).and_then(|plan| plan.turns_per_epoch).unwrap_or(0) as f64;
             let like_first = if members.iter().any(|member| self.may_vary(member)) { 1.0 } else { epochs as f64 };
-            let paced = if let Some(Rate::Requests(rate)) = group.rate { turns * like_first / rate } else { 0.0 };
+            let paced = if let (Some(Rate::Requests(rate)), Arrivals::Even) = (group.rate, group.arrivals) {
+                turns * like_first / rate
+            } else {
+                0.0
+            };
             // A worker does not think after its last turn.
             let asleep = min_sum(group.think, (turns - workers).max(0.0) * like_first);
             bounds.workers = bounds.workers.max(paced).max(asleep / workers);

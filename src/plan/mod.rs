@@ -5,6 +5,7 @@ mod checkpoint;
 mod cost;
 mod counts;
 mod cursor;
+mod deletes;
 mod executable;
 mod fetches;
 mod fit;

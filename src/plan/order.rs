@@ -60,6 +60,7 @@ pub struct Seeds {
 pub fn share(shard: Shard, len: u64, rank: u64, ranks: u64) -> (u64, u64) {
     let (len, rank, ranks) = (u128::from(len), u128::from(rank), u128::from(ranks));
     let (start, count) = match shard {
+        Shard::Slices => (0, len),
         Shard::Contiguous => (rank * len / ranks, (rank + 1) * len / ranks - rank * len / ranks),
         Shard::Block(block) => {
             let (block, round) = (u128::from(block), u128::from(block) * ranks);
@@ -82,7 +83,7 @@ impl Order {
                 let (start, count) = share(shard, len, seeds.rank, seeds.ranks);
                 match shard {
                     Shard::Block(run) => (Self::Runs { start, run, step: run.saturating_mul(seeds.ranks) }, count),
-                    Shard::Contiguous => (from(start), count),
+                    Shard::Contiguous | Shard::Slices => (from(start), count),
                 }
             }
             Stage::Stride { every, take } => {

@@ -44,6 +44,10 @@ fn within(files: &Files, file: u64, part: Part) -> [f64; 2] {
         Part::Whole => ([0, 1], 1),
         Part::Rows(rows) => ([rows.first, rows.end()], files.samples_in(file)),
         Part::Fragment(fragment) => ([fragment.row, fragment.row + 1], files.samples_in(file)),
+        Part::Slice(slice) => {
+            let start = slice.row * u64::from(slice.parts) + u64::from(slice.part);
+            ([start, start + 1], files.samples_in(file) * u64::from(slice.parts))
+        }
         Part::Bytes { offset, len } => {
             ([offset, offset + len], files.byte_range(file, Part::Whole).map_or(offset + len, |all| all.end))
         }

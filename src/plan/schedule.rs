@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::list::{List, Measure, Piece, TooLong};
 use super::order::{Seeds, share};
-use super::{fit, supply};
+use super::{checkpoint, fit, supply};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Key;
 use crate::base::units::Nanos;
 use crate::format::Files;
 use crate::lang::expr::{Shard, Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Open, Phase, Steps, Target, Verb};
+use crate::lang::spec::{BoundPhase, BoundWorkload, Cadence, Open, Parallelism, Phase, Readers, Steps, Target, Verb};
 
 /// A pass over this many units takes a few seconds.
 const MAX_PASS: u64 = 100_000_000;
@@ -35,6 +35,8 @@ pub struct Schedule {
     splits_chunks: bool,
     pub ranks: u64,
     pub seed: u64,
+    /// How the ranks of a `load` hold the model, if every replica reads what it needs.
+    pub(super) loaders: Option<Parallelism>,
     /// The pieces that a partial write left. If set, they replace the dataset's files.
     pub written: Option<Arc<[Piece]>>,
     /// A limit on each rank's units, set if another member of the group runs out first.
@@ -118,6 +120,10 @@ impl Schedule {
             splits_chunks: chunk != Some(1) && phase.has_stage(|stage| *stage == Stage::Split(Split::Samples)),
             ranks: workload.ranks,
             seed: workload.seed,
+            loaders: match (phase.model(), phase.readers) {
+                (Some(index), Some(Readers::All)) => Some(workload.models[index].parallelism),
+                _ => None,
+            },
             written: None,
             most_units: None,
         }
@@ -181,7 +187,12 @@ impl Schedule {
 
     /// How often all ranks together go through a stream that covers the dataset.
     pub fn passes(&self) -> u128 {
-        if self.shard().is_some() { 1 } else { self.ranks.into() }
+        if self.shard().is_some() { self.phase.replicas.unwrap_or(1).into() } else { self.ranks.into() }
+    }
+
+    /// The number of ranks that `shard` divides the units among.
+    pub fn ranks_per_replica(&self) -> u64 {
+        self.ranks / self.phase.replicas.unwrap_or(1)
     }
 
     /// Whether the stream holds every part of the dataset, and each once.
@@ -237,12 +248,13 @@ impl Schedule {
         let shared = self.apply(base, 0..shared_stages, index, None, &mut lengths)?;
         let mut classes: Vec<Class> = Vec::new();
         if let Some((_, shard)) = self.shard() {
-            for rank in 0..self.ranks {
-                let share_len = share(shard, shared.len, rank, self.ranks).1;
+            let replicas = self.phase.replicas.unwrap_or(1);
+            for rank in 0..self.ranks_per_replica() {
+                let share_len = share(shard, shared.len, rank, self.ranks_per_replica()).1;
                 let is_full = classes.len() == MAX_UNLIKE_RANKS;
                 // Shares come in at most three lengths.
                 match classes.iter_mut().take(3).find(|class| class.share_len == share_len && class.list.is_regular()) {
-                    Some(class) => class.ranks += 1,
+                    Some(class) => class.ranks += replicas,
                     None if is_full => return Err(TooLong::ForEachRank),
                     None => {
                         let list = self.apply(
@@ -252,14 +264,12 @@ impl Schedule {
                             Some(rank),
                             &mut lengths,
                         )?;
-                        classes.push(Class { list, share_len, ranks: 1 });
+                        classes.push(Class { list, share_len, ranks: replicas });
                     }
                 }
             }
         } else {
-            // The ranks take a checkpoint's files once between them.
-            let ranks = if self.files.as_checkpoint().is_some() { 1 } else { self.ranks };
-            classes.push(Class { list: shared.clone(), share_len: shared.len, ranks });
+            classes.push(Class { list: shared.clone(), share_len: shared.len, ranks: self.ranks });
         }
 
         let listed = classes.iter().map(|class| class.list.amount_before(Measure::Samples, class.list.len));
@@ -286,6 +296,10 @@ impl Schedule {
             barriers: Vec::new(),
             warmup_left: Nanos::ZERO,
         };
+        if self.files.as_checkpoint().is_some() {
+            let pieces = checkpoint::piece_count(self);
+            return Ok(Epoch { samples_listed: pieces, samples_read: pieces, units: pieces, pieces, ..epoch });
+        }
         for (Class { list, ranks, .. }, listed) in classes.into_iter().zip(listed) {
             let (units, all_ranks) = (epoch.cut(&list), |amount: u64| u128::from(amount) * u128::from(ranks));
             epoch.samples_listed += all_ranks(listed);
@@ -314,8 +328,12 @@ impl Schedule {
             .child(rank.map_or(0, |rank| rank + 1));
         let popularity = Key::new(self.dataset_seed, "popularity");
         for position in positions {
-            let seeds =
-                Seeds { key: key.child(position as u64), popularity, rank: rank.unwrap_or(0), ranks: self.ranks };
+            let seeds = Seeds {
+                key: key.child(position as u64),
+                popularity,
+                rank: rank.unwrap_or(0),
+                ranks: self.ranks_per_replica(),
+            };
             if !self.precedes_popular_draw(position) {
                 list = list.then(&self.phase.stages[position].0, seeds)?;
             }
@@ -408,12 +426,16 @@ impl Schedule {
 
 impl Epoch {
     pub fn share(&self, rank: u64) -> Share {
-        let Schedule { phase, ranks, .. } = &self.schedule;
+        let Schedule { phase, ranks, files, loaders, .. } = &self.schedule;
         let units = self.units_by_rank.as_ref().map(|units| units[rank as usize]);
-        let (stages, rank) = (self.shared_stages..phase.stages.len(), (rank + phase.shift) % ranks);
-        let list = match self.schedule.files.as_checkpoint() {
-            Some((spec, _)) => self.shared.run(spec.files_of(rank)),
-            None => (self.schedule.apply(self.shared.clone(), stages, self.index, Some(rank), &mut []))
+        let stages = self.shared_stages..phase.stages.len();
+        let rank = (rank + phase.shift) % ranks % self.schedule.ranks_per_replica();
+        let list = match (files.as_checkpoint(), loaders) {
+            (Some((spec, _)), None) => self.shared.run(spec.files_of(rank)),
+            (Some((spec, _)), Some(loaders)) => {
+                List::of_pieces(files, checkpoint::pieces_to_load(spec, *loaders, rank).into(), MAX_PASS)
+            }
+            (None, _) => (self.schedule.apply(self.shared.clone(), stages, self.index, Some(rank), &mut []))
                 .expect("every rank's list was counted when the epoch was made"),
         };
         Share { units: units.unwrap_or_else(|| self.cut(&list)), list }

@@ -73,6 +73,7 @@ impl Proof {
         let has_all = writer.covers_dataset() && (self.hosts == 1 || writer.shard().is_none());
         has_all
             || (starts_alike
+                && reader.phase.replicas.is_none()
                 && keeps_all
                 && is_fixed
                 && (reader.phase.shift == 0 || self.hosts == 1)

@@ -98,6 +98,11 @@ pub struct DatasetPlan {
     /// The bytes at the ends of existing files that are left out, because they are too few for a sample of `sample_size`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tail_bytes: Option<u128>,
+    /// The fewest files that the workload's rules accept, and their payload. Only `wlrun plan` works these out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) required_files: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) required_bytes: Option<u128>,
     pub(crate) generated: bool,
     /// Whether the files are the user's own. `path` is then their glob.
     pub(crate) existing: bool,
@@ -117,6 +122,12 @@ pub struct PhasePlan {
     pub(crate) verb: Operation,
     pub(crate) dataset: Option<String>,
     pub(crate) model: Option<String>,
+    /// Which ranks read the checkpoint in a `load`: `all` or `writers`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) readers: Option<String>,
+    /// In an object cache, the member's mean number of reads, writes or deletes in a turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) operations_per_turn: Option<f64>,
     /// The phase that it is nested in.
     pub(crate) parent: Option<String>,
     /// How often the stream is run or a checkpoint moved, in all of the workload; `None` is unlimited.
@@ -267,7 +278,7 @@ impl Plan {
             let Some(schedules) = schedules.collect::<Option<Vec<_>>>() else { continue };
             errors.extend(schedules.iter().filter_map(|schedule| check_direct_writes(schedule, MIN_ALIGNMENT).err()));
             let planned = match phase.target {
-                Target::Model(index) => Ok(vec![PhasePlan::of_checkpoint(phase, &workload.models[index])]),
+                Target::Model(_) => Ok(vec![PhasePlan::of_checkpoint(&schedules[0])]),
                 Target::Dataset(_) => PhasePlan::together(workload, &schedules, files, is_sketch),
             };
             let Ok(mut planned) = planned.map_err(|error| errors.push(error)) else { continue };
@@ -332,6 +343,8 @@ impl DatasetPlan {
             bytes_are_exact: files.has_exact_payloads(),
             framing_bytes: sum(|entry| entry.stored.saturating_sub(entry.payload).saturating_sub(entry.tail_bytes)),
             tail_bytes: Some(sum(|entry| entry.tail_bytes)).filter(|bytes| *bytes > 0),
+            required_files: None,
+            required_bytes: None,
             generated: false,
             existing: true,
             root: dataset.root().map(Into::into),
@@ -394,7 +407,7 @@ impl PhasePlan {
             if !is_sketch {
                 plan.fetches = Fetches::of(workload, epoch, &plan);
             }
-            plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, phase.repeats())));
+            plans.push(phase.group.iter().fold(plan, |plan, (group, _)| plan.join(group, &epoch.schedule)));
         }
         if let Some((group, _)) = &schedules[0].phase.group {
             let mut outer = Self::of_group(group, &epochs, &plans);

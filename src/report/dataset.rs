@@ -67,6 +67,10 @@ fn samples_and_size(page: &mut Page, content: &Content, plan: &DatasetPlan) {
         human::size(content.sample.mean_bytes().round() as u64)
     );
     let each = match &content.sample {
+        _ if content.weights.is_some() => format!("a tensor, of {mean} on average"),
+        _ if !content.size_classes.is_empty() => {
+            format!("{mean} on average, from {} classes of sizes", content.size_classes.len())
+        }
         Sample::Bytes(size) => spread(size, |size| human::size(size as u64)),
         Sample::Array { shape, element } => format!("{mean}: {element} of shape {shape:?}"),
         Sample::Columns(columns) => {
@@ -128,5 +132,16 @@ pub fn placement(page: &mut Page, placement: &Placement) {
         let capacity = human::size(tier.capacity.get());
         let block = human::size(tier.block.get());
         page.row("cache", format!("up to {capacity} in blocks of {block}, in {}/", tier.folder("".as_ref()).display()));
+    }
+}
+
+/// `has_cluster` says whether the workload declares its hosts and their memory, which a rule may need.
+pub fn required_size(page: &mut Page, plan: &DatasetPlan, has_cluster: bool) {
+    let Some((files, size)) = plan.required_files.zip(plan.required_bytes) else { return };
+    let required = page.strong(&format!("{}, {}", counted(files, "file"), bytes(size as f64)));
+    let advice = if files > plan.files { "; add `--grow`" } else { "" };
+    page.row("rules ask", format!("at least {required}{advice}"));
+    if !has_cluster {
+        page.row("", "they may ask for more once `cluster.hosts` and `cluster.memory` are set");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use crate::base::human::{bytes, count, counted, large};
-use crate::lang::spec::{Model, State};
+use crate::lang::spec::{CheckpointLayout, Model};
 use crate::plan::ModelPlan;
 
 pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
@@ -11,15 +11,21 @@ pub fn describe(page: &mut Page, spec: &Model, plan: &ModelPlan) {
     let parameters = plan.parameters.map(|parameters| format!("{} parameters", large(parameters as f64)));
     let facts: Vec<String> = parameters.into_iter().chain([format!("in {place}/")]).collect();
     page.heading(&format!("model {}", spec.name), &facts);
-    if let State::Transformer(model) = &checkpoint.state {
-        let optimizer = model.optimizer.map_or("no".into(), |precision| precision.to_string());
-        page.row("state", format!("{} weights, {optimizer} optimizer", model.weights));
+    if let Some((weights, optimizer)) = checkpoint.state.precisions() {
+        let optimizer = optimizer.map_or("no".into(), |precision| precision.to_string());
+        page.row("state", format!("{weights} weights, {optimizer} optimizer"));
+    }
+    if checkpoint.layout != CheckpointLayout::Flat {
+        page.row("layout", checkpoint.layout.to_string());
     }
     let factors =
         format!("tensor {} × pipeline {} × data {}", plan.tensor_parallel, plan.pipeline_parallel, plan.data_parallel);
     page.row("spread", format!("over {}: {factors}; ZeRO {}", counted(checkpoint.all_ranks(), "rank"), plan.zero));
     if checkpoint.ranks < checkpoint.all_ranks() {
         page.row("", format!("a subset: only the first {} run", count(checkpoint.ranks)));
+    }
+    if spec.parallelism != checkpoint.parallelism() {
+        page.row("", format!("as it was saved; it is loaded on {}", counted(spec.parallelism.ranks, "rank")));
     }
     let size = page.strong(&bytes(plan.bytes as f64));
     page.row("checkpoint", format!("{size} ({} B) in {}", count(plan.bytes), counted(plan.files, "file")));

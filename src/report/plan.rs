@@ -6,7 +6,7 @@ use super::phrases::spread;
 use super::{dataset, model, planned_phase};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::format::Files;
-use crate::lang::spec::{BoundPhase, BoundWorkload, Dataset, Group, Rate, TurnSchedule};
+use crate::lang::spec::{Arrivals, BoundPhase, BoundWorkload, Dataset, Group, Rate, TurnSchedule};
 use crate::plan::{Pattern, PhasePlan, Plan, Schedule};
 
 pub fn plan(workload: &BoundWorkload, plan: &Plan, files: &[Option<Files>], colour: bool) -> String {
@@ -42,9 +42,14 @@ pub fn plan(workload: &BoundWorkload, plan: &Plan, files: &[Option<Files>], colo
                     files.iter().for_each(|files| dataset::existing(&mut page, spec, planned, files))
                 }
             }
+            dataset::required_size(&mut page, planned, part.host_memory().is_some() && part.hosts.is_some());
             dataset::placement(&mut page, &part.placements[index]);
         }
-        part.models.iter().zip(&plan.models).for_each(|(spec, planned)| model::describe(&mut page, spec, planned));
+        for (index, (spec, planned)) in part.models.iter().zip(&plan.models).enumerate() {
+            if !part.is_only_shape(index) {
+                model::describe(&mut page, spec, planned);
+            }
+        }
     }
     for ((part, files), plan) in workload.with_parts(files).zip(plan.parts()) {
         let phase_plans = plan.phases_by_name();
@@ -114,11 +119,15 @@ fn group(page: &mut Page, workload: &BoundWorkload, group: &Group, first: &Bound
     planned_phase::describe_group_steps(page, workload, first, plan);
     let expected = if plan.bytes_are_exact { "" } else { " expected" };
     page.row("bytes", format!("{}{expected} an epoch", bytes(plan.bytes_per_epoch as f64)));
+    if group.object_cache.is_some() {
+        page.row("", "at most: an object cache skips what is in memory, missing or forgotten");
+    }
     let factors = format!("{} × {}", counted(workload.ranks, "rank"), counted(first.workers, "worker"));
     page.row("at once", format!("{}: {factors}", counted(workload.ranks * first.workers, "turn")));
     planned_phase::min_time(page, plan.min_seconds);
     if let Some(Rate::Requests(rate)) = group.rate {
-        page.row("rate", format!("{} turns/s", large(rate)));
+        let spacing = if group.arrivals == Arrivals::Random { ", which arrive at random" } else { "" };
+        page.row("rate", format!("{} turns/s{spacing}", large(rate)));
     }
     if let Some(think) = &group.think {
         page.row(

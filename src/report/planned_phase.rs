@@ -5,7 +5,9 @@ use super::phrases::{about, extras, shortened, size_percentiles, spread, title};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large};
 use crate::base::random::Distribution;
 use crate::lang::expr::{Split, Stage, Value};
-use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, ReadAheadSource, Steps, Verb};
+use crate::lang::spec::{
+    BoundPhase, BoundWorkload, Cache, Cadence, Io, Node, Rate, ReadAheadSource, Readers, Steps, Verb,
+};
 use crate::plan::{PhasePlan, StagePlan};
 
 /// The fastest flash takes about this long to answer, in seconds.
@@ -95,7 +97,14 @@ impl PhaseText<'_> {
         self.nesting();
         self.stream();
         match (&spec.steps, plan.steps_per_epoch) {
+            _ if spec.readers == Some(Readers::All) => {
+                self.page.row("readers", "every replica reads the state that it needs")
+            }
+            _ if spec.readers.is_some() => self.page.row("readers", "each rank reads only what it wrote"),
             _ if spec.model().is_some() => {}
+            _ if let Some(operations) = plan.operations_per_turn => {
+                self.page.row("objects", format!("up to {} a turn on average", human::figure(operations)));
+            }
             _ if let Some(entries) = plan.entries_per_epoch => {
                 let folders = counted(plan.opens_per_epoch, "folder");
                 self.page.row("entries", format!("at least {} an epoch, in {folders}", count(entries)));
@@ -138,6 +147,11 @@ impl PhaseText<'_> {
         let start = if first == every { String::new() } else { format!(", first after {}", counted(first, unit)) };
         let manner = if nesting.is_background { "goes on meanwhile" } else { "waits for it" };
         self.page.row("runs", format!("every {} of {parent}{start}; {parent} {manner}", counted(every, unit)));
+        if !nesting.staging.is_zero() {
+            let time = human::seconds(nesting.staging.seconds());
+            self.page
+                .row("staging", format!("{parent} first stalls for {time}, while the state is copied to the hosts"));
+        }
         if self.plan.epochs == Some(0) {
             self.page.warning(&format!("It never runs, since {parent} ends before {unit} {}.", count(first)));
         }
@@ -332,7 +346,8 @@ impl PhaseText<'_> {
         let optional = ["deliver", "preprocess", "preprocess_sleeps", "think", "pause", "warmup", "rate"]
             .into_iter()
             .chain(["first_request", "footer_request", "persistent_workers"])
-            .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle"])
+            .chain(["sync_every", "open_sync", "datasync", "stream_seed", "reshuffle", "arrivals", "replicas"])
+            .chain(["continues", "users", "max_size", "memory", "concurrency", "capacity"])
             .filter(|name| !self.node.setting(name).is_default);
         self.show_settings(&of_verb.iter().chain(of_steps).copied().chain(optional).collect::<Vec<_>>());
     }

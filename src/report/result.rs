@@ -34,6 +34,7 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
         phase(&mut page, measured, planned);
         warnings(&mut page, result, measured.job.as_deref(), &measured.name);
     }
+    readiness(&mut page, &result.phases);
     if let Some(together) = &result.together {
         jobs::describe(&mut page, &result.jobs, together);
     }
@@ -63,6 +64,44 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
     }
     result.diagnosis.iter().for_each(|diagnosis| conclusion(&mut page, diagnosis));
     page.finish()
+}
+
+/// Sets the ways of loading a model side by side.
+fn readiness(page: &mut Page, phases: &[PhaseResult]) {
+    let mut times: Vec<_> =
+        phases.iter().filter_map(|phase| Some((phase.seconds_until_ready?, phase.path()))).collect();
+    times.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if !times.is_empty() {
+        page.heading("time until the last replica is ready", &[]);
+    }
+    for (time, name) in times {
+        page.row(&name, page.strong(&seconds(time)));
+    }
+}
+
+fn object_cache(page: &mut Page, result: &PhaseResult) {
+    let Some(cache) = &result.object_cache else { return };
+    let reads = page.strong(&bandwidth(cache.read_bytes_per_second));
+    page.row("storage", format!("{reads} read · {} written", page.strong(&bandwidth(cache.write_bytes_per_second))));
+    let p95 = |time: Option<f64>| time.map_or("none".into(), seconds);
+    page.row("worst p95", format!("{} to read an object · {} to sync one", p95(cache.read_p95), p95(cache.sync_p95)));
+    if let Some((memory, missed)) = cache.memory_share.zip(cache.miss_share) {
+        page.row("lookups", format!("{} served from memory · {} missed", percent(memory), percent(missed)));
+    }
+}
+
+fn syncs(page: &mut Page, result: &PhaseResult) {
+    if let Some((latency, total)) =
+        result.sync_latency.as_ref().filter(|latency| latency.max > 0.0).zip(result.sync_seconds)
+    {
+        let io_seconds = result.concurrency.as_ref().map_or(0.0, |concurrency| concurrency.reached * result.seconds);
+        let share = percent((total / io_seconds).min(1.0));
+        let times = format!("p50 {}, max {}", seconds(latency.p50), seconds(latency.max));
+        page.row("syncs", format!("{}, {times}; {share} of the time in I/O", count(result.syncs)));
+    }
+    if let Some(time) = result.commit_seconds {
+        page.row("commit", format!("{} a checkpoint, after its last write", seconds(time / result.epochs_run as f64)));
+    }
 }
 
 fn conclusion(page: &mut Page, diagnosis: &Diagnosis) {
@@ -123,6 +162,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
             page.row("each turn", percentiles(latency));
         }
     }
+    object_cache(page, result);
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
@@ -196,12 +236,12 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if !times_turns && let Some(latency) = &result.latency {
         page.row("latency", percentiles(latency));
     }
+    syncs(page, result);
     store(page, result);
     if let Some(latency) = result.open_latency.as_ref().filter(|latency| latency.max > 0.0) {
-        let syncs = if result.syncs > 0 { format!("; {}", counted(result.syncs, "sync")) } else { String::new() };
         page.row(
             "opens",
-            format!("{}, p50 {}, p99 {}{syncs}", count(result.opens), seconds(latency.p50), seconds(latency.p99)),
+            format!("{}, p50 {}, p99 {}", count(result.opens), seconds(latency.p50), seconds(latency.p99)),
         );
     }
     if let Some(latency) = &result.index_latency {

@@ -28,6 +28,9 @@ pub struct Lint {
     /// The names of the rule book's divisions, strictest first.
     #[serde(skip)]
     pub(crate) divisions: Vec<String>,
+    /// The source or the folder of results that was judged.
+    #[serde(skip)]
+    pub(crate) subject: String,
 }
 
 /// The runs of one workload on one kind of accelerator and one storage.

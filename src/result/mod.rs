@@ -15,6 +15,7 @@ mod inspection;
 mod jobs;
 mod phase;
 pub(crate) mod profile;
+pub(crate) mod readiness;
 mod run;
 mod search;
 mod sweep;
@@ -32,8 +33,9 @@ pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use phase::{
     CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, DroppedNames, EndpointResult, EpochResult, FULL_AU,
-    HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult, PhaseResult,
-    PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline, TransformResult,
+    HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult, ObjectCacheResult,
+    PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline,
+    TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};

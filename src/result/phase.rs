@@ -53,6 +53,10 @@ pub struct PhaseResult {
     /// The timed work from the start of the workload's first phase until the slowest rank starts this phase's first step.
     #[serde(default)]
     pub seconds_to_first_step: Option<f64>,
+    /// In a `read` with `replicas`: the mean time of an epoch until its last replica has its data. It includes the
+    /// phases before it that filled the page cache for it, and those phases have no such time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seconds_until_ready: Option<f64>,
     /// What a `list` has found, summed over ranks and epochs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) entries: Option<u64>,
@@ -98,6 +102,16 @@ pub struct PhaseResult {
     pub(crate) unqueued_latency: Option<f64>,
     pub(crate) open_latency: Option<Latency>,
     pub(crate) index_latency: Option<Latency>,
+    #[serde(default)]
+    pub(crate) sync_latency: Option<Latency>,
+    /// The time in syncs, summed over all workers.
+    #[serde(default)]
+    pub(crate) sync_seconds: Option<f64>,
+    /// The part of `seconds` in which distributed checkpoints were committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) commit_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) object_cache: Option<ObjectCacheResult>,
     pub(crate) request_sizes: Option<RequestSizes>,
     pub(crate) concurrency: Option<Concurrency>,
     pub(crate) io_skew: Option<f64>,
@@ -351,6 +365,22 @@ pub struct TierResult {
     pub backing_bytes: u64,
     pub used_bytes: u64,
     pub capacity_bytes: u64,
+}
+
+/// The figures of an `each` that is an object cache.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ObjectCacheResult {
+    pub read_bytes_per_second: f64,
+    pub write_bytes_per_second: f64,
+    /// The largest 95th percentile of any rank, in seconds, of the time to read a whole object and of the time to sync one.
+    pub read_p95: Option<f64>,
+    pub sync_p95: Option<f64>,
+    /// Each rank's turns divided by the time that they spent reading and writing, summed over ranks.
+    pub turns_per_storage_second: f64,
+    /// The shares of the wanted objects that the memory tier served, and that were nowhere.
+    pub memory_share: Option<f64>,
+    pub miss_share: Option<f64>,
 }
 
 /// The requests that were sent to an object store or HDFS.

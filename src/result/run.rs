@@ -2,7 +2,7 @@
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{CacheOutcome, EpochResult, JobResult, PhaseResult, PhaseStatus, RunResult};
+use super::{CacheOutcome, EpochResult, JobResult, ObjectCacheResult, PhaseResult, PhaseStatus, RunResult};
 use crate::lang::expr::Dimension;
 use crate::lang::spec::Cache;
 
@@ -42,6 +42,7 @@ pub struct Figures {
     /// The rates over the phase's whole time, which only wlrun's results have.
     pub overall_samples_per_second: Option<f64>,
     pub overall_bytes_per_second: Option<f64>,
+    pub object_cache: Option<ObjectCacheResult>,
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +130,7 @@ impl Figures {
             au: phase.au,
             overall_samples_per_second: phase.samples_per_second,
             overall_bytes_per_second: phase.bytes_per_second,
+            object_cache: phase.object_cache.clone(),
             cache_cleared: phase.cache.as_ref().and_then(|cache| match cache.outcome {
                 CacheOutcome::Evicted | CacheOutcome::Needless => Some(cache.policy == Cache::Cold),
                 CacheOutcome::Kept | CacheOutcome::Failed => Some(false),

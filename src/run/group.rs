@@ -2,9 +2,10 @@
 
 use super::figures;
 use super::usage::Usage;
-use crate::engine::Distributions;
+use crate::base::units::Nanos;
+use crate::engine::{CacheFigures, Distributions};
 use crate::lang::spec::{Group, Operation};
-use crate::result::{Concurrency, EpochResult, HostResult, PhaseResult};
+use crate::result::{Concurrency, EpochResult, HostResult, ObjectCacheResult, PhaseResult};
 
 /// `usage` is `None` if other jobs ran at the same time.
 pub fn result(
@@ -12,6 +13,7 @@ pub fn result(
     members: &[PhaseResult],
     distributions: &[Distributions],
     usage: Option<Usage>,
+    cache: Option<CacheFigures>,
 ) -> PhaseResult {
     let first = &members[0];
     let mut all = Distributions::new();
@@ -66,6 +68,9 @@ pub fn result(
         overhead_requests: sum(|member| member.overhead_requests),
         opens: sum(|member| member.opens),
         syncs: sum(|member| member.syncs),
+        sync_latency: figures::latency(&all.sync_latency),
+        sync_seconds: members.iter().filter_map(|member| member.sync_seconds).reduce(|sum, seconds| sum + seconds),
+        object_cache: cache.filter(|_| first.bytes_per_second.is_some()).map(|cache| object_cache(cache, members)),
         turns: Some(all.turn_latency.len()),
         turns_per_second: rate(all.turn_latency.len()),
         samples_per_second: rate(samples),
@@ -86,5 +91,27 @@ pub fn result(
         epochs_run: first.epochs_run,
         epochs: first.epochs.iter().enumerate().map(epoch).collect(),
         ..PhaseResult::default()
+    }
+}
+
+fn object_cache(cache: CacheFigures, members: &[PhaseResult]) -> ObjectCacheResult {
+    let bandwidth = |verb: Operation| {
+        members
+            .iter()
+            .filter(|member| member.verb == verb)
+            .filter_map(|member| member.bytes_per_second)
+            .fold(0.0, |sum, rate| sum + rate)
+    };
+    let wanted = cache.lookups.in_memory + cache.lookups.on_storage + cache.lookups.missed;
+    let share = |count: u64| (wanted > 0).then(|| count as f64 / wanted as f64);
+    ObjectCacheResult {
+        read_bytes_per_second: bandwidth(Operation::Read),
+        write_bytes_per_second: bandwidth(Operation::Write),
+        read_p95: cache.read_p95.map(Nanos::seconds),
+        sync_p95: cache.sync_p95.map(Nanos::seconds),
+        // A simulation may have run only some of the ranks.
+        turns_per_storage_second: cache.turns_per_storage_second * members[0].ranks.len() as f64 / cache.ranks as f64,
+        memory_share: share(cache.lookups.in_memory),
+        miss_share: share(cache.lookups.missed),
     }
 }

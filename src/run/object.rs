@@ -2,11 +2,14 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use std::time::Instant;
+
 use super::rewrite::Freedom;
 use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
+use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::dataset::{self, Checkpoints, LOCK_NAME, salts};
 use crate::engine::EpochReport;
@@ -140,6 +143,23 @@ impl Object {
 
     pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
         if let Self::Dataset(stored) = self { locked(stored).check_is_written(epoch, cancel) } else { Ok(()) }
+    }
+
+    /// Commits a distributed checkpoint that every rank has just saved, and returns the time that this took. All hosts
+    /// call this together.
+    pub fn commit(&self, epoch: &Epoch, comm: &Comm, cancel: &Cancel) -> Result<Option<Nanos>, Diagnostic> {
+        let files = epoch.schedule.files.clone();
+        let Self::Model(checkpoints, sharing_hosts) = self else { return Ok(None) };
+        if epoch.schedule.phase.verb != Verb::Write || !checkpoints.model.checkpoint.is_distributed() {
+            return Ok(None);
+        }
+        let start = Instant::now();
+        comm.barrier()?;
+        if sharing_hosts.is_leader() {
+            let directory = self.directory();
+            cancel.supervise(move || dataset::write_metadata(&directory, &files), || {})?;
+        }
+        Ok(Some(start.elapsed().into()))
     }
 
     /// Takes note, untimed, of what an epoch has written or removed.

@@ -86,7 +86,9 @@ impl PhaseRun {
             .zip(&distributions)
             .map(|(record, member_distributions)| record.result(self.status, member_distributions));
         let measured: Vec<PhaseResult> = measured.collect();
-        let outer = group.map(|group| group::result(group, &measured, &distributions, records[0].group_usage(usage)));
+        let outer = group.map(|group| {
+            group::result(group, &measured, &distributions, records[0].group_usage(usage), records[0].object_cache)
+        });
         let outer = outer.map(|sums| group_steps::result(outer_record.as_ref(), sums, &measured, &distributions));
         for (phase_result, record) in
             measured.into_iter().chain(outer).zip(records.iter().zip(&self.members).map(Some).chain([None]))
@@ -142,6 +144,10 @@ impl Runner for PhaseRun {
         nested: &mut [Nested<Self>],
     ) -> Result<Option<Epochs>, Diagnostic> {
         self.started.as_mut().expect("the runner has begun").run_epoch(&mut self.members, session, done, nested)
+    }
+
+    async fn sleep(&mut self, session: &mut Self::Host<'_>, time: Nanos) -> Result<(), Diagnostic> {
+        session.cancel.sleep(time.into())
     }
 
     fn fail(&self, error: Diagnostic) -> Diagnostic {
@@ -287,7 +293,17 @@ impl Started {
         epochs[0].warmup_left = self.steps_record().goodput.warmup_left();
         let (epochs, samples): (Vec<_>, _) =
             (epochs.into_iter().map(Arc::new).collect(), self.thread_pool.progress().1);
-        let mut watch = Watch { epochs: &epochs, number, samples, steps, session, nested, nested_usage: Usage::ZERO };
+        let planned_bytes = members[0].planned_bytes;
+        let mut watch = Watch {
+            epochs: &epochs,
+            number,
+            samples,
+            steps,
+            planned_bytes,
+            session,
+            nested,
+            nested_usage: Usage::ZERO,
+        };
         let cached = self.prepare(members, &mut watch)?;
         // The check at the start of the run is out of date after another phase or a pause.
         if (number == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
@@ -305,6 +321,16 @@ impl Started {
         let before = Usage::now();
         let mut reports = self.thread_pool.run(&epochs, cancel, &mut watch);
         self.end_collective_calls(&members[0], &mut reports[0], cancel);
+        if reports[0].failure.is_none() {
+            match members[0].object.commit(&epochs[0], &self.comm, cancel) {
+                Ok(None) => {}
+                Ok(Some(time)) => {
+                    reports[0].elapsed += time;
+                    *self.records[0].commit_time.get_or_insert_default() += time;
+                }
+                Err(failure) => reports[0].failure = Some(failure),
+            }
+        }
         let usage = Usage::now().since(&before).since(&watch.nested_usage);
         self.cpu_watch.end_epoch();
         let first_rank = self.comm.local_ranks(epochs[0].schedule.ranks).start;
@@ -343,7 +369,10 @@ impl Started {
             record.add_epoch(epoch, member, 1);
         }
         ended?;
-        for ((setup, epoch), member) in members.iter().zip(&epochs).zip(&measured) {
+        let mut ended_members: Vec<_> = members.iter().zip(&epochs).zip(&measured).collect();
+        // A member may have deleted what another has written.
+        ended_members.sort_by_key(|((_, epoch), _)| epoch.schedule.phase.verb == Verb::Delete);
+        for ((setup, epoch), member) in ended_members {
             setup.object.end_epoch(epoch, &member.report, &self.comm, cancel)?;
             member.report.check_against_plan(epoch)?;
         }
@@ -471,6 +500,8 @@ struct Watch<'a, 's> {
     /// The phase's samples and steps before this epoch.
     samples: u64,
     steps: u64,
+    /// The payload of the first member's first epoch.
+    planned_bytes: u128,
     session: &'a mut Session<'s>,
     nested: &'a mut [Nested<PhaseRun>],
     /// What the process has used for nested phases, while the ranks waited at a barrier.
@@ -486,7 +517,7 @@ impl Watch<'_, '_> {
         // Only this host's ranks are counted, and the others are taken to keep pace.
         let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
-            Some((spec, _)) => (bytes.as_f64() * scale / spec.bytes() as f64 - epoch.index as f64).max(0.0),
+            Some(_) => (bytes.as_f64() * scale / self.planned_bytes as f64 - epoch.index as f64).max(0.0),
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };
         let by_work = phase.epochs.map(|epochs| (self.number as f64 + of_epoch) / epochs as f64);

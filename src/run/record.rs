@@ -13,7 +13,7 @@ use super::usage::{ConcurrentActivity, Usage};
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;
 use crate::dataset::{Eviction, Names};
-use crate::engine::{Counters, Distributions, RankReport, RankSteps};
+use crate::engine::{CacheFigures, Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
 use crate::lang::spec::{Decode, Deliver, Verb};
@@ -64,6 +64,9 @@ pub struct Record {
     /// The cores that `preprocess` needs for one accelerator.
     pub preprocess_cores: Option<f64>,
     pub total: Counters,
+    pub object_cache: Option<CacheFigures>,
+    /// The time from the end of this host's writes to the commit of a distributed checkpoint, summed over checkpoints.
+    pub commit_time: Option<Nanos>,
     /// The samples that were read, including samples that no step consumed.
     samples_read: u64,
     tier: Option<TierCounts>,
@@ -118,6 +121,8 @@ impl Record {
             goodput: Goodput::new(&schedule.phase),
             preprocess_cores: schedule.phase.preprocess_cores(),
             total: Counters::default(),
+            object_cache: None,
+            commit_time: None,
             samples_read: 0,
             tier: None,
             store: None,
@@ -172,6 +177,7 @@ impl Record {
         let usage = measured.usages.iter().fold(Usage::ZERO, |sum, host_usage| sum.plus(host_usage));
         (self.eviction, self.transforms) = (measured.eviction, measured.transforms.clone());
         self.names = measured.names;
+        self.object_cache = report.object_cache;
         self.major_faults += usage.major_faults.unwrap_or(0);
         self.sparse_file.clone_from(&measured.sparse_file);
         self.store.clone_from(&measured.store);
@@ -365,6 +371,8 @@ impl Record {
                 .then(|| format!("{:016x}", total.decoded.checksum)),
             steps: phase.steps.as_ref().map(|_| self.steps),
             seconds_to_first_step: self.first_wait.filter(|_| is_scored).map(Nanos::seconds),
+            seconds_until_ready: (phase.replicas.is_some() && status == PhaseStatus::Complete)
+                .then(|| self.elapsed.seconds() / self.epochs_run as f64),
             entries,
             folders: entries.map(|_| total.samples),
             entries_per_second: entries.and_then(rate),
@@ -408,6 +416,13 @@ impl Record {
             load: None,
             open_latency: latency(&distributions.open_latency),
             index_latency: latency(&distributions.index_latency),
+            sync_latency: latency(&distributions.sync_latency),
+            // A simulation may have made only some of the syncs.
+            sync_seconds: (!distributions.sync_latency.is_empty()).then(|| {
+                distributions.sync_time.seconds() * total.syncs as f64 / distributions.sync_latency.len() as f64
+            }),
+            commit_seconds: self.commit_time.map(Nanos::seconds),
+            object_cache: None,
             request_sizes: request_sizes(distributions),
             concurrency: (!self.elapsed.is_zero()).then(|| Concurrency {
                 declared: self.schedule.ranks * phase.workers * phase.depth,

@@ -40,6 +40,8 @@ pub trait Runner: Sized {
         nested: &mut [Nested<Self>],
     ) -> Result<Option<Epochs>, Diagnostic>;
 
+    async fn sleep(&mut self, host: &mut Self::Host<'_>, time: Nanos) -> Result<(), Diagnostic>;
+
     /// Tells the other hosts of an error, and gives the error that came first on any host.
     fn fail(&self, error: Diagnostic) -> Diagnostic {
         error
@@ -99,6 +101,10 @@ impl<R: Runner> Nested<R> {
     /// Runs the phase `times` more times, and returns the stall that this has cost its parent.
     async fn start(&mut self, host: &mut R::Host<'_>, times: u64) -> Result<Stall, Diagnostic> {
         let mut stall = Stall { waited: self.wait(host).await?, ..Stall::default() };
+        if let Some(runner) = self.runner.as_mut().filter(|_| !self.nesting.staging.is_zero()) {
+            runner.sleep(host, self.nesting.staging).await?;
+            stall.waited += self.nesting.staging;
+        }
         self.stall += stall.waited;
         if let Some(runner) = self.runner.take_if(|_| self.nesting.is_background) {
             self.background = Some(runner.detach(host, times)?);

@@ -39,6 +39,8 @@ pub struct Setup {
     pub alignment: u64,
     pub engine: Engine,
     pub largest_request: Bytes,
+    /// The payload of the first epoch.
+    pub planned_bytes: u128,
     /// The time that it takes to copy a batch to the accelerator.
     pub delivery: Nanos,
     pub concurrent_activity: ConcurrentActivity,
@@ -176,6 +178,7 @@ pub fn set_up(
             alignment,
             engine,
             largest_request: Bytes(summary.largest_request_bytes),
+            planned_bytes: summary.bytes_per_epoch,
             concurrent_activity,
             delivery: summary.delivery_time(),
             gpus: gpus(job, planned)?.map(Arc::new),

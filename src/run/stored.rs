@@ -95,6 +95,7 @@ impl Stored {
             (Verb::Write | Verb::Mkdir, Some(folder)) => {
                 // Creating is all that a phase does to an empty file, and opening an old one would be much faster.
                 let starts_anew = schedule.phase.moves_no_bytes && self.written.as_ref().is_some_and(Written::is_empty);
+                let starts_anew = starts_anew || schedule.phase.cache_role().is_some();
                 let makes_folders = !schedule.makes_folders_on_demand();
                 let task_cancel = cancel.clone();
                 let claim = move || {
@@ -216,6 +217,13 @@ impl Stored {
         if let Some(rewrite) = self.rewrites.remove(&writer(&schedule.phase)) {
             rewrite.end(epoch, report, self.written.as_ref(), cancel)?;
         }
+        if schedule.phase.cache_role().is_some() {
+            return if schedule.phase.verb == Verb::Write { self.empty_object_cache(cancel) } else { Ok(()) };
+        }
+        // Another member may just have marked the dataset as complete.
+        if schedule.phase.verb == Verb::Delete && schedule.phase.group.is_some() {
+            self.folder.iter().try_for_each(|folder| folder.mark_incomplete())?;
+        }
         let is_partial = report.is_capped || !schedule.covers_dataset();
         match (schedule.phase.verb, &mut self.written, &self.folder) {
             (Verb::Write | Verb::Mkdir, Some(written), folder) => {
@@ -242,6 +250,15 @@ impl Stored {
             _ => {}
         }
         if schedule.phase.verb == Verb::Write { self.record_copy(cancel) } else { Ok(()) }
+    }
+
+    /// Removes the objects that a cache holds at its end. No later phase could know which they are.
+    fn empty_object_cache(&mut self, cancel: &Cancel) -> Result<(), Diagnostic> {
+        self.written = Some(Written::nothing(&self.files));
+        self.was_capped = false;
+        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        let task_cancel = cancel.clone();
+        cancel.supervise(move || dataset::remove_earlier_files(&folder, &task_cancel), || {})
     }
 
     /// Enters what has been copied so far in the marker of a copy of existing data.

@@ -9,7 +9,7 @@ use crate::cluster::Comm;
 use crate::dataset::Eviction;
 use crate::engine::ThreadLayout;
 use crate::lang::expr::Value;
-use crate::lang::spec::{BoundWorkload, Cache, Io, Verb};
+use crate::lang::spec::{BoundWorkload, Cache, Io, Readers, Verb};
 use crate::result::{FULL_AU, HostResult, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, StoreResult, Together, Warning};
 use crate::storage::Method;
 use crate::storage::cache::Medium;
@@ -32,7 +32,7 @@ pub fn find(
         result,
         [
             ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
-            ("cached", cached(record, other_users).filter(|_| !is_null)),
+            ("cached", cached(record, result, other_users).filter(|_| !is_null)),
             (
                 "sparse_files",
                 record.sparse_file.as_ref().map(|name| {
@@ -137,13 +137,20 @@ fn au_undefined(result: &PhaseResult) -> Option<String> {
     result.min_au.and(result.au_reason.as_ref()).map(|reason| format!("`min_au` was not checked: {reason}"))
 }
 
-fn cached(record: &Record, other_users: OtherUsers) -> Option<String> {
+fn cached(record: &Record, result: &PhaseResult, other_users: OtherUsers) -> Option<String> {
     let phase = &record.schedule.phase;
     match phase.verb {
         _ if record.medium == Medium::Memory => {
             Some("the data is on a file system in memory, so no device was measured".into())
         }
         _ if record.medium == Medium::Store => None,
+        // The ranks of a real replica share their host's page cache too.
+        Verb::Read
+            if phase.replicas.is_some_and(|replicas| replicas <= result.hosts.len() as u64)
+                && is_cold(record, other_users) =>
+        {
+            None
+        }
         Verb::Read if !phase.moves_no_bytes => cached_reads(record),
         Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
         Verb::List => cached_listing(record, other_users),
@@ -151,6 +158,12 @@ fn cached(record: &Record, other_users: OtherUsers) -> Option<String> {
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
             .then(|| "without `fsync`, writes are timed only as far as the page cache".into()),
     }
+}
+
+/// Whether only the run's own reads can have filled the cache that a phase reads.
+fn is_cold(record: &Record, other_users: OtherUsers) -> bool {
+    let was_evicted = record.eviction == Some(Eviction::Evicted) && record.schedule.phase.cache == Cache::Cold;
+    was_evicted || (record.schedule.phase.cache == Cache::Keep && other_users.has_earlier_phase)
 }
 
 fn cached_listing(record: &Record, other_users: OtherUsers) -> Option<String> {
@@ -165,6 +178,7 @@ fn cached_listing(record: &Record, other_users: OtherUsers) -> Option<String> {
 fn cached_reads(record: &Record) -> Option<String> {
     let phase = &record.schedule.phase;
     let share = human::percent(record.cached_share().filter(|share| *share > MAX_CACHED)?);
+    let has_replicas = record.schedule.files.as_checkpoint().is_some_and(|(model, _)| model.data_parallel > 1);
     let remedy = match phase.cache {
         _ if matches!(record.medium, Medium::Zfs | Medium::Gpfs) => {
             return Some(format!(
@@ -175,6 +189,10 @@ fn cached_reads(record: &Record) -> Option<String> {
             return Some(format!(
                 "{share} of the bytes came from no device; the files may have holes, or their file system may compress or cache them"
             ));
+        }
+        _ if phase.replicas > Some(1) => "replicas on one host share its page cache; give each replica a host",
+        Cache::Cold if has_replicas && phase.readers == Some(Readers::All) => {
+            "replicas on one host share its page cache; if yours do not, run on more hosts or use `io = direct`"
         }
         Cache::Cold if phase.io == Io::Mmap => {
             "earlier page faults or their read-ahead had fetched those pages; use more data than the hosts have memory"

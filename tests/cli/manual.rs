@@ -16,8 +16,18 @@ const SMALL: &str = "dataset data { format = raw; files = 96; file_size = 100 kB
     phase train { read = data | shard; batch = 1; compute = 5 ms; min_au = 1% }";
 
 /// Commands with these words take minutes, hundreds of GB or another machine. Only their arguments are checked.
-const TOO_MUCH: [&str; 8] =
-    ["max job/", "gen $W", "exec $W", "results/", "s3://", "probe", "exec std/warehouse", "exec std/io500"];
+const TOO_MUCH: [&str; 10] = [
+    "max job/",
+    "gen $W",
+    "exec $W",
+    "results/",
+    "s3://",
+    "probe",
+    "exec std/warehouse",
+    "exec std/io500",
+    "exec std/inference",
+    "exec std/mlperf/v3.0/kv_cache",
+];
 
 fn examples(language: &str) -> Vec<(String, String)> {
     let root = env!("CARGO_MANIFEST_DIR");
@@ -87,8 +97,7 @@ fn every_command_runs() {
         };
         sandbox.write("disk.wl", "storage disk { bandwidth = 1 GB/s }");
         let ran = sandbox.shell(&format!("{variables}\n\"$WLRUN\" {arguments}"));
-        // The manual shows that verdict on purpose.
-        assert_eq!(ran.status, Some(arguments.starts_with("lint $W").into()), "{page}: {line}\n{}", ran.stderr);
+        assert_eq!(ran.status, Some(0), "{page}: {line}\n{}", ran.stderr);
         count += 1;
     }
     assert!(count > 30, "only {count} commands were found");

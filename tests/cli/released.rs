@@ -3,14 +3,15 @@
 #[path = "../released/1/api.rs"]
 mod api;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::sandbox::Sandbox;
 
 /// The keys whose values may change: they are text for people, or say where something is written in `std/`.
 const FREE_TO_CHANGE: [&str; 8] = ["message", "help", "doc", "stages", "warnings", "line", "column", "origin"];
 
-/// The draft `std/models/dlrm` follows its official config, which has changed. `docs/changelog.md` says so.
+/// The draft `std/models/dlrm` follows its official config, which has changed, and `std/inference/load_weights` has the
+/// tensors of a real transformer. `docs/changelog.md` says so.
 fn with_corrections(command: &str, mut output: Value) -> Value {
     if command.starts_with("plan std/models/dlrm ") {
         let (samples, batch) = (1024 * 1_536_000u64, 12_288u64);
@@ -26,6 +27,16 @@ fn with_corrections(command: &str, mut output: Value) -> Value {
             *output.pointer_mut(pointer).unwrap() = value.into();
         }
         output["phases"][0]["demand_bytes_per_second"] = ((batch * 160) as f64 / 375e-6).into();
+    }
+    if command.starts_with("plan std/inference/load_weights ") {
+        // Two layers of nine tensors, the embedding, the output layer and the last norm, in bf16.
+        let weights = 2 * (2 * 4096 * (2 * 4096 + 2 * 1024 + 3 * 14_336 + 2) + 2 * 8016 * 4096 + 4096u64);
+        // A plan expects every tensor to have the mean size, in whole bytes.
+        output["datasets"][0] =
+            json!({ "name": "weights", "files": 1, "samples": 21, "bytes": weights.div_ceil(21) * 21 });
+        let load =
+            json!({ "name": "load", "verb": "read", "epochs": 1, "samples_per_epoch": weights.div_ceil(2 << 20) });
+        output["phases"] = json!([load, {}, {}, {}, {}]);
     }
     output
 }

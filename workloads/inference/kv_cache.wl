@@ -1,9 +1,8 @@
 # Multiplies the requests. 1 takes about 4 GB.
 param scale = 1
 
-# An LLM server that offloads its KV cache to storage, after the KV cache test of MLPerf Storage v3.0.
-# That test gives the bytes per token, the 16 at once, and objects that are written whole, synced and read cold.
-# The lengths and the counts of reads are assumptions: about the means of its chatbot users. It gives no MLPerf result.
+# A small chat server that offloads its KV cache to storage. Its objects are written whole, synced and read cold.
+# The lengths and the counts of reads are assumptions. `std/mlperf/v3.0/kv_cache` is MLPerf Storage's benchmark.
 workload kv_cache {
   # Llama 3.1 8B: layers, KV heads, head size, keys and values, and fp16. The 70B model takes 320 KiB.
   let token = 32 * 8 * 128 * 2 * 2 B

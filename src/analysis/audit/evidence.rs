@@ -12,6 +12,7 @@ use crate::compiler::{Compiler, Workload};
 use crate::interop::dlio::summary::Summary;
 use crate::interop::dlio::{Config, Overrides};
 use crate::interop::results::{Found, Maker, Tree, stray};
+use crate::lang::spec::Operation;
 use crate::lang::spec::Rulebook;
 use crate::result::{Figures, Run, RunResult};
 
@@ -219,6 +220,11 @@ impl Evidence<'_> {
         }
         compiler.rules = compiler.rules.take().or(available_rules.map(PathBuf::from));
         compiler.options.bases = result.extends.clone();
+        // A result without `readers` is from a release in which each rank loaded only what it had written.
+        for load in result.plan.phases.iter().filter(|phase| phase.verb == Operation::Load && phase.readers.is_none()) {
+            let names = [load.job.as_ref(), load.parent.as_ref(), Some(&load.name)].into_iter().flatten();
+            compiler = compiler.set(names.map(|name| format!("{name}.")).collect::<String>() + "readers=writers");
+        }
         let source = Source::new(format!("{} (resolved_workload)", path.display()), &result.resolved_workload);
         Ok(Workload {
             dlio_overrides: result.dlio_overrides.clone(),

@@ -110,6 +110,7 @@ impl Compiler {
             .filter_map(|audited| audited.verdict.clone())
             .filter(|verdict| all_ended || verdict == INVALID);
         Ok(Lint {
+            subject: root.display().to_string(),
             schema: LINT_SCHEMA,
             workload: only.and_then(|only| only.workload.clone()),
             rules: rules.as_ref().map(|rules| rules.name().into()),

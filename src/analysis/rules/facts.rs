@@ -129,6 +129,24 @@ fn figures(phase: Option<&Figures>) -> Members {
         number("bytes_per_second", |phase| phase.bytes_per_second, Dimension::BANDWIDTH),
         number("seconds_per_epoch", |phase| phase.seconds_per_epoch, Dimension::TIME),
         number("epochs", |phase| phase.epochs.map(|epochs| epochs as f64), Dimension::PLAIN),
+        number(
+            "read_bytes_per_second",
+            |phase| Some(phase.object_cache.as_ref()?.read_bytes_per_second),
+            Dimension::BANDWIDTH,
+        ),
+        number(
+            "write_bytes_per_second",
+            |phase| Some(phase.object_cache.as_ref()?.write_bytes_per_second),
+            Dimension::BANDWIDTH,
+        ),
+        // MLPerf scores a latency that no operation had as 0.
+        number("read_p95", |phase| Some(phase.object_cache.as_ref()?.read_p95.unwrap_or(0.0)), Dimension::TIME),
+        number("sync_p95", |phase| Some(phase.object_cache.as_ref()?.sync_p95.unwrap_or(0.0)), Dimension::TIME),
+        number(
+            "turns_per_storage_second",
+            |phase| Some(phase.object_cache.as_ref()?.turns_per_storage_second),
+            Dimension::FREQUENCY,
+        ),
         ("cache_cleared".into(), flag(phase.and_then(|phase| phase.cache_cleared), "proof that caches were cleared")),
     ];
     if let Value::Number(au) = &mut all[0].1 {

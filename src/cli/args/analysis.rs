@@ -40,9 +40,6 @@ pub struct MaxArgs {
     /// Try no more ranks than this
     #[arg(long, value_name = "RANKS", default_value_t = 1 << 20, value_parser = clap::value_parser!(u64).range(1..=1 << 24))]
     pub up_to: u64,
-    /// Give a generated dataset the files that each count of ranks needs, by the rules and for a long enough epoch
-    #[arg(long)]
-    pub grow: bool,
     #[command(flatten)]
     pub modelling: Modelling,
     #[command(flatten)]

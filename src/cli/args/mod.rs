@@ -174,6 +174,9 @@ pub struct Shared {
     /// For a DLIO file, take the nearest workload where wlrun cannot do what DLIO does
     #[arg(long)]
     pub approximate: bool,
+    /// Give each generated dataset the files that the rules ask; for max, also the files for a long enough epoch
+    #[arg(long)]
+    pub grow: bool,
     /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
     #[arg(long = "data", value_name = "DIR|URL")]
     pub given_data: Option<PathBuf>,
@@ -216,7 +219,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct ImportArgs {
-    /// A DLIO YAML file, a fio job file, an IOR script, a command line of IOR or mdtest in quotes or in a file, a recording, or traces of Darshan, DFTracer, strace or fio
+    /// A DLIO YAML file, a fio job file, an IOR script, a command line of IOR or mdtest in quotes or in a file, a Hugging Face config.json, a recording, or traces of Darshan, DFTracer, strace or fio
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     pub source: Option<PathBuf>,
     /// For a DLIO file, Hydra's overrides, as in ++workload.reader.read_threads=8
@@ -361,12 +364,18 @@ impl Shared {
     /// Compiles the source for a command that runs `phases`, or all phases if that is empty. Shows the notes from
     /// importing it.
     pub fn compile(&self, compiler: &Compiler, phases: &[String]) -> Result<Workload, Error> {
-        let workload = compiler.compile(&self.source)?.bound_to(self.data())?;
+        let workload = self.compile_unbound(compiler)?.bound_to(self.data())?;
         if self.given_data.is_some() {
             workload.check_uses(self.data(), phases)?;
         }
         output::show(&workload.notes());
         Ok(workload)
+    }
+
+    /// Compiles the source for a command that touches no storage.
+    pub fn compile_unbound(&self, compiler: &Compiler) -> Result<Workload, Error> {
+        let workload = compiler.compile(&self.source)?;
+        if self.grow { workload.grown() } else { Ok(workload) }
     }
 
     pub fn wants_json(&self) -> bool {

@@ -7,6 +7,7 @@ use super::{Context, Worker};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::page_cache::{PageAccess, PageCounts};
 use crate::engine::stats::Counters;
+use crate::engine::timeline::Undurable;
 use crate::format::Slice;
 use crate::lang::spec::{Verb, Word};
 use crate::result::{Event, EventKind};
@@ -88,7 +89,11 @@ impl Worker {
             counters.requests += 1;
             counters.over_read += Bytes(slice.over_read);
             cx.distributions().record_request(slice.len, now - done.due);
-            cx.distributions().timeline.record(time, payload);
+            if cx.phase.verb == Verb::Write && cx.phase.is_durable_only_when_synced() {
+                self.extras().undurable.add(Undurable { bytes: payload, since: cx.state.phase_time(done.submitted) });
+            } else {
+                cx.distributions().timeline.record(time, payload);
+            }
             if cx.state.context.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
                 cx.resources.touches.push((self.file.id, slice.offset, slice.len));
             }

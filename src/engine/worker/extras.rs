@@ -4,6 +4,7 @@ use super::Worker;
 use super::compute::{Computation, Credit};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::report::StopPoint;
+use crate::engine::timeline::Undurable;
 use crate::format::Decoded;
 
 /// The counts mean the same as in [`Counters`](crate::engine::Counters).
@@ -21,6 +22,10 @@ pub struct Extras {
     /// The worker's payload, overhead, requests and samples when it began its current upload.
     pub counts_at_open: (Bytes, Bytes, u64, u64),
     pub unsent: Bytes,
+    /// When the eviction before the current unit ended, and how long the worker's latest sync took.
+    pub evicted_at: Nanos,
+    pub sync_time: Option<Nanos>,
+    pub undurable: Undurable,
 }
 
 impl Extras {
@@ -34,6 +39,16 @@ impl Extras {
 impl Worker {
     pub(super) fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
+    }
+
+    /// Returns when the latest unit's eviction ended, and the time of its sync.
+    pub fn take_unit_times(&mut self) -> (Nanos, Option<Nanos>) {
+        self.extras.as_mut().map_or((Nanos::ZERO, None), |extras| (extras.evicted_at, extras.sync_time.take()))
+    }
+
+    /// Takes the bytes that the worker has written to the page cache since its last sync.
+    pub(super) fn take_undurable(&mut self) -> Undurable {
+        self.extras.as_mut().map_or_else(Undurable::default, |extras| std::mem::take(&mut extras.undurable))
     }
 
     pub fn stop_point(&self) -> Option<StopPoint> {

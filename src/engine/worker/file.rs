@@ -359,6 +359,9 @@ impl Worker {
             Action::Sync => {
                 self.file.is_written = false;
                 self.counters.syncs += 1;
+                cx.distributions().record_sync(now - started);
+                self.extras().sync_time = Some(now - started);
+                cx.record_durable(self.take_undurable());
             }
             Action::CloseKept(_) => cx.resources.return_slot(),
             Action::Close => {

@@ -23,6 +23,7 @@ use super::rank::{Address, Rank};
 use super::report::StopPoint;
 use super::resources::LoopResources;
 use super::stats::Distributions;
+use super::timeline::Undurable;
 use super::turns::Turns;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
@@ -238,7 +239,13 @@ impl Worker {
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
                 Stage::SyncFiles { file } => self.sync_files(file, cx)?,
-                Stage::Close => return self.close_all(cx).map(|()| self.stage = Stage::Finished),
+                Stage::Close => {
+                    self.close_all(cx)?;
+                    // With `sync_every`, the last writes may never be synced.
+                    cx.record_durable(self.take_undurable());
+                    self.stage = Stage::Finished;
+                    return Ok(());
+                }
                 Stage::Finished => return Ok(()),
             };
             if cx.resources.now - before > SLOW_STEP {
@@ -287,6 +294,7 @@ impl Worker {
                 let fault = |error| self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
                 cache::evict(directory, &name).map_err(fault)?;
             }
+            self.extras().evicted_at = cx.tick();
         }
         Ok(Stage::Work)
     }
@@ -403,7 +411,11 @@ impl Worker {
         if cx.resources.slots_are_scarce {
             self.close(cx)?;
         }
-        cx.state.mailboxes.wake(self.rank_state(cx).finish_writing(self.address, cx.phase.workers));
+        cx.state.mailboxes.wake(self.rank_state(cx).finish_writing(
+            self.address,
+            cx.phase.workers,
+            self.take_undurable(),
+        ));
         Ok(Stage::AwaitWriters)
     }
 
@@ -411,6 +423,9 @@ impl Worker {
     fn sync_files(&mut self, file: Option<(u64, u64)>, cx: &mut Context) -> Step<Stage> {
         let Some((file, object)) = file else {
             let next = self.rank_state(cx).take_unsynced(self.file.index.map(|file| (file, self.file.object)));
+            if next.is_none() {
+                cx.record_durable(self.rank_state(cx).finish_syncing(cx.phase.workers));
+            }
             return Ok(next.map_or(Stage::Close, |file| Stage::SyncFiles { file: Some(file) }));
         };
         if self.file.index != Some(file) {
@@ -497,6 +512,12 @@ impl<'a> Context<'a> {
 
     fn distributions(&mut self) -> &mut Distributions {
         &mut self.resources.distributions[self.member]
+    }
+
+    /// Enters bytes in the timeline that have just become durable.
+    fn record_durable(&mut self, written: Undurable) {
+        let time = self.state.phase_time(self.resources.now);
+        self.distributions().timeline.record_durable(written, time);
     }
 
     /// Reads the clock.

@@ -190,6 +190,7 @@ impl Layout {
             (Shape::Grid(grid), Part::Whole) if grid.header > 0 && !self.is_sliced => return,
             (_, Part::Whole) => Rows { first: 0, count: self.rows() },
             (_, Part::Rows(rows)) => rows,
+            (_, Part::Slice(slice)) => Rows { first: slice.row, count: 1 },
         };
         let steps = match &self.shape {
             Shape::Joint(joint) => return joint.each_lookup(rows, visit),
@@ -448,7 +449,7 @@ impl Layout {
             (Shape::Joint(joint), _) => return joint.index_range(object),
             (Shape::Grid(grid), _) if object > 0 => return grid.index_of(object),
             (Shape::Grid(grid), _) if self.lookups.is_none() && (part != Part::Whole || self.is_sliced) => grid.header,
-            (Shape::Records(records), Part::Rows(_)) => records.header,
+            (Shape::Records(records), Part::Rows(_) | Part::Slice(_)) => records.header,
             _ => 0,
         };
         (header > 0).then_some((0, header.min(MAX_HEADER_READ)))
@@ -465,8 +466,15 @@ impl Layout {
     /// Appends the next ranges that `part` needs, at least one.
     pub fn extents(&self, part: Part, slab: &Slab, progress: &mut Progress, out: &mut Vec<Extent>) {
         let wanted = match part {
+            _ if let Some(file) = self.detail().and_then(|detail| detail.tensor_file.as_ref()) => {
+                return file.extents(part, false, progress, out);
+            }
             Part::Whole => Rows { first: 0, count: self.rows() },
             Part::Rows(rows) => rows,
+            Part::Slice(slice) => {
+                progress.is_done = true;
+                return slice.extents(self.records().expect("`shard(slices)` is checked against the files"), out);
+            }
             Part::Bytes { offset, len } => {
                 progress.is_done = true;
                 return out.push(self.block(offset, len));
@@ -565,7 +573,22 @@ impl Layout {
     /// Whether the file's samples are lines.
     #[inline]
     pub fn is_text(&self) -> bool {
-        self.records().and_then(|records| records.detail.as_ref()).is_some_and(|detail| detail.has_lines)
+        self.detail().is_some_and(|detail| detail.has_lines)
+    }
+
+    /// Whether a range of bytes is read as just that range.
+    #[inline]
+    pub fn has_plain_blocks(&self) -> bool {
+        self.detail().is_none_or(|detail| !detail.has_lines && detail.tensor_file.is_none())
+    }
+
+    #[inline]
+    fn detail(&self) -> Option<&Detail> {
+        self.records()?.detail.as_deref()
+    }
+
+    pub fn has_tensors(&self) -> bool {
+        self.has_plain_records() && self.detail().is_some_and(|detail| !detail.tensor_axes.is_empty())
     }
 
     /// A block of text includes the lines that start in it, so the read continues to the end of the last such line.

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::format::about::Sizes;
 use crate::format::extent::{Arrival, Extent, Rows, share};
 use crate::format::stored::{FormatValue, maybe_shared, shared};
-use crate::format::{Corruption, Store};
+use crate::format::tensor_slice::TensorAxis;
+use crate::format::{Corruption, Store, TensorFile};
 use crate::lang::spec::Content;
 
 /// A list of many records this small would take memory in proportion to the data. One request holds many such records,
@@ -49,6 +50,11 @@ pub struct Detail {
     pub samples_apart: Option<String>,
     /// What the format's decoder must know about the file, in a type of the format's own.
     pub decoding: Option<FormatValue>,
+    /// If the records are tensors, how tensor parallelism cuts each of them.
+    pub tensor_axes: Vec<TensorAxis>,
+    /// For a checkpoint's file that is made of tensors, the requests that read it.
+    #[serde(skip)]
+    pub tensor_file: Option<TensorFile>,
 }
 
 /// A table in the file that has each record's offset, and then the last record's end. A loader does not keep the table

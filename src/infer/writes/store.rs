@@ -168,6 +168,9 @@ impl<'a> Store<'a> {
         let mut phase = Block::new("phase", name);
         let epochs = if self.is_model() {
             phase.set("load", &self.block.name, Evidence::Inferred, "");
+            if self.ranks > 1 {
+                phase.set("readers", "writers", Evidence::Assumed, "");
+            }
             (read.bytes as f64 / self.written.bytes as f64).round() as u64
         } else {
             let stream = self.stream(&read, false);

@@ -13,6 +13,6 @@ mod overrides;
 pub mod summary;
 
 pub use config::Config;
-pub use export::{Exported, export};
+pub use export::export;
 pub use import::{Imported, datasets_with_too_few_files, differences_in_saves, import};
 pub use overrides::{Overrides, is_override};

@@ -152,7 +152,12 @@ pub fn reference_settings(program: &Program, reference: &Span, pins: &[(String, 
     let overrides = Overrides::from_pins(&mut Evaluator::new(program, &[]), reference, pins);
     let mut evaluator = Evaluator::new(program, &overrides.assignments);
     match evaluator.top_level(reference) {
-        Ok(root) => Ok(evaluator.workload_settings(root)),
+        Ok(root) => {
+            let mut settings = evaluator.workload_settings(root);
+            // The members of a checked workload's groups have these fields too.
+            lower::inherit_fields(&mut settings, &mut Vec::new());
+            Ok(settings)
+        }
         Err(_) => Err(Diagnostic::new(Code::NoReference, "the reference has errors").at(reference, "this workload")),
     }
 }

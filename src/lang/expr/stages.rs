@@ -76,6 +76,8 @@ pub enum Split {
 pub enum Shard {
     Block(u64),
     Contiguous,
+    /// Every rank takes its slice of each tensor, as under tensor parallelism.
+    Slices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,9 +143,9 @@ pub const STAGES: &[Signature] = &[
     },
     Signature {
         name: "shard",
-        doc: "Divides the units among the ranks, like PyTorch's `DistributedSampler`.",
+        doc: "Divides the units among the ranks, like PyTorch's `DistributedSampler`. With `slices`, every rank takes its slice of each tensor, as under tensor parallelism.",
         labels: &["block"],
-        usage: "`shard`, `shard(block: 32)` or `shard(contiguous)`",
+        usage: "`shard`, `shard(block: 32)`, `shard(contiguous)` or `shard(slices)`",
     },
     Signature {
         name: "shuffle",
@@ -226,6 +228,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "group" => Stage::Group(positive(arguments.required("count")?)?),
         "shard" => Stage::Shard(match arguments.positional() {
             Some(Argument { value: Value::Word("contiguous"), .. }) => Shard::Contiguous,
+            Some(Argument { value: Value::Word("slices"), .. }) => Shard::Slices,
             Some(other) => {
                 return Err(arguments.misuse("`shard` cannot take this argument".into(), &other.span, "unexpected"));
             }
@@ -361,6 +364,7 @@ impl fmt::Display for Stage {
             Self::Shard(Shard::Block(1)) => out.write_str("shard"),
             Self::Shard(Shard::Block(block)) => write!(out, "shard(block: {})", number(block)),
             Self::Shard(Shard::Contiguous) => out.write_str("shard(contiguous)"),
+            Self::Shard(Shard::Slices) => out.write_str("shard(slices)"),
             Self::Shuffle(Shuffle::All) => out.write_str("shuffle"),
             Self::Shuffle(Shuffle::Window(window)) => write!(out, "shuffle(window: {})", number(window)),
             Self::Shuffle(Shuffle::Block(block)) => write!(out, "shuffle(block: {})", number(block)),

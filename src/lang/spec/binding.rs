@@ -7,13 +7,18 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use super::words::{Cache, Io, Scheme, Verb, Word};
-use super::{Content, DEFAULT_DATA, Dataset, DlioFiles, IoMode, MAX_REQUEST, Phase, ReadAhead, Target, Workload};
+use super::words::{Cache, CheckpointLayout, Io, Scheme, Verb, Word};
+use super::{
+    Content, DEFAULT_DATA, Dataset, DlioFiles, IoMode, Kind, MAX_REQUEST, Node, Phase, ReadAhead, Target, Workload,
+};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::units::Bytes;
+use crate::lang::expr::Value;
 
 const AUTO_REQUEST_OF_FILES: Bytes = Bytes(1 << 20);
 const AUTO_REQUEST_OF_OBJECTS: Bytes = Bytes(8 << 20);
+/// PyTorch moves each tensor with one call. This limit keeps a buffer from growing with the model.
+const AUTO_REQUEST_OF_TENSORS: Bytes = Bytes(64 << 20);
 /// The size in which TensorFlow reads a TFRecord file, NumPy an npz file and pandas a CSV file.
 const DLIO_STREAMED_REQUEST: Bytes = Bytes(256 << 10);
 /// Python reads small samples through a buffer of one block.
@@ -125,8 +130,11 @@ impl<P: Into<Phase>> Workload<P> {
         })
     }
 
-    /// With `layout = dlio_exact`, reads have the sizes of DLIO's reads.
+    /// Checkpoints made of tensors, and reads under `layout = dlio_exact`, have the requests of the library that they stand for.
     fn auto_request_of_files(&self, phase: &Phase) -> Bytes {
+        if phase.model().is_some_and(|index| self.models[index].checkpoint.layout != CheckpointLayout::Flat) {
+            return AUTO_REQUEST_OF_TENSORS;
+        }
         let dataset = phase.dataset().and_then(|index| self.datasets[index].generated());
         let exact = dataset.filter(|dataset| dataset.declared_sample.is_some() && phase.verb == Verb::Read);
         let Some(content) = exact.map(|dataset| &dataset.content) else { return AUTO_REQUEST_OF_FILES };
@@ -175,6 +183,14 @@ impl<P: Into<Phase>> Workload<P> {
     }
 }
 
+impl BoundWorkload {
+    /// Whether no phase saves or loads a model, which only gives the shapes of a dataset's tensors.
+    pub fn is_only_shape(&self, model: usize) -> bool {
+        let names_model = |dataset: &Node| matches!(&dataset.setting("weights_of").value, Some(Value::Block(named)) if *named.name == self.models[model].name);
+        self.users(Target::Model(model)).next().is_none() && self.settings.children_of(Kind::Dataset).any(names_model)
+    }
+}
+
 impl BoundPhase {
     /// Whether each unit must be evicted, because the same turn has just put it in the page cache.
     pub fn evicts_each_unit(&self) -> bool {
@@ -186,6 +202,11 @@ impl BoundPhase {
     /// Whether the phase's time includes a sync of what it writes.
     pub fn times_syncs(&self) -> bool {
         self.fsync || self.syncs.field().is_some()
+    }
+
+    /// Whether a write ends in the page cache, and a later sync in the phase's time takes it to the storage.
+    pub fn is_durable_only_when_synced(&self) -> bool {
+        self.times_syncs() && self.io != Io::Direct && !self.syncs.on_each_write
     }
 
     /// Whether each written file is an upload, which becomes visible only when it is closed.

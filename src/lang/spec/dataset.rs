@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::formats::Format;
 use super::location::Connection;
 use super::table::Column;
+use super::transformer::Weights;
 use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Word};
 use crate::base::diagnostic::Span;
 use crate::base::random::{Distribution, Key};
@@ -144,10 +145,23 @@ pub struct Content {
     /// Whether each of the dataset's files is an empty directory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub directories: bool,
+    /// If there are classes or weights, they decide each sample's size, and `sample` only has the mean and the spread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub size_classes: Vec<SizeClass>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weights: Option<Box<Weights>>,
     /// A salt changes the payload and nothing else, so that storage cannot deduplicate two datasets or two writes.
     /// The stored bytes may come from any of these salts, and new bytes come from the last. No salt is salt 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub salts: Vec<u64>,
+}
+
+/// One of the classes that a file draws its size from. The shares of all classes add up to 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SizeClass {
+    pub share: f64,
+    pub size: Distribution,
 }
 
 /// Who writes a file with steps. In each step, each writer stores one block in the data file of its aggregator.
@@ -276,6 +290,8 @@ impl Content {
             dedup_ratio: None,
             writers: None,
             directories: false,
+            size_classes: Vec::new(),
+            weights: None,
             salts: Vec::new(),
         }
     }
@@ -340,12 +356,35 @@ impl Content {
     /// The payload of one sample. The sample must not have columns of varying length.
     pub fn sample_bytes(&self, file: u64, row: u64) -> u64 {
         match (&self.sample, self.sample.fixed_bytes()) {
+            _ if let Some(weights) = &self.weights => weights.tensor_bytes(file, row),
+            _ if let Some(class) = self.size_class(file) => {
+                self.size_classes[class].size.draw(self.key("size", file), 0, 1)
+            }
             (Sample::Bytes(size), None) => {
                 let drawn = size.draw(self.key("size", file), if self.sizes_each_sample() { row } else { 0 }, 1);
                 if self.format.descriptor().has_31_bit_lengths { drawn.min(MAX_31_BIT_SAMPLE_BYTES) } else { drawn }
             }
             (_, fixed) => fixed.expect("formats with such columns size them themselves"),
         }
+    }
+
+    /// The payload of a file whose samples have no columns.
+    pub fn file_payload(&self, file: u64) -> u64 {
+        match self.varies_within_files() {
+            true => (0..self.samples_per_file).map(|row| self.sample_bytes(file, row)).sum(),
+            false => self.samples_per_file * self.sample_bytes(file, 0),
+        }
+    }
+
+    /// The index of a file's class, if the dataset has classes of sizes.
+    pub fn size_class(&self, file: u64) -> Option<usize> {
+        let last = self.size_classes.len().checked_sub(1)?;
+        let mut left = self.key("class", file).fraction(0);
+        let is_drawn = |class: &SizeClass| {
+            left -= class.share;
+            left < 0.0
+        };
+        Some(self.size_classes.iter().position(is_drawn).unwrap_or(last))
     }
 
     pub fn element(&self) -> Element {

@@ -7,8 +7,8 @@ use super::phase::MAX_REQUEST;
 use super::types::Type;
 use super::usage::{AppliesTo, InFio, InGroup, Usage};
 use super::words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
-    Order, Precision, Reach, Word,
+    Arrivals, Cache, CheckpointLayout, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode,
+    Deliver, Element, Io, Kind, Open, Order, Precision, Reach, Readers, Word,
 };
 use crate::lang::expr::{Quantity, Value};
 
@@ -116,6 +116,9 @@ pub const ALL: &[Field] = table! {
         "files": POSITIVE, Count(1), "The number of files. With `existing`, only this many of the first files are used, and the default is all of them.";
         "samples_per_file": POSITIVE, Count(1), "The number of samples in each file. With `existing`, the default is the number that each file really holds, and 1 treats each whole file as one sample.";
         "sample_size": Type::Sizes, Unset, "The size of a sample. A distribution is drawn once per sample, or once per file in formats where a file is one array. With `existing`, it cuts `raw` files and arrays of one axis into samples.";
+        "sample_sizes": Type::List(&Type::Sizes), Unset, "For `raw` and `npy` files of one sample: classes of sizes. Each file draws a class, and then a size from that class.";
+        "size_weights": Type::List(&Type::Number), Unset, "How common each class of `sample_sizes` is. By default all are equally common.";
+        "weights_of": Type::Block(Kind::Model), Unset, "For `safetensors`: the transformer whose weights the files hold. Each tensor is a sample. `files` must divide the model's `layers`, and by default makes files of at most 5 GB. With `existing`, the files have their own tensors, and this field has no effect.";
         "shape": Type::Shape, Unset, "The shape of a sample that is an array. It needs `type`.";
         "type": Type::Words(Element::WORDS), Unset, "The element type (dtype) of a sample with a `shape`.";
         "file_size": Type::SizesOrZero, Unset, "For `raw`: each file is one sample of this size. With 0, the files are empty, and `read` and `write` only open and close them.";
@@ -156,7 +159,7 @@ pub const ALL: &[Field] = table! {
             "The stream to write.";
         "stat": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
             "The files or directories whose metadata is looked up.";
-        "delete": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+        "delete": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
             "The files or directories to remove.";
         "mkdir": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
             "The directories to create.";
@@ -189,7 +192,7 @@ pub const ALL: &[Field] = table! {
         "depth": Type::Count(1, 4096), Count(1), [Verbs(DATA_VERBS), Inherited, Translated],
             "The queue depth, like fio's `iodepth`: the number of requests that each worker keeps in flight, within one file of its unit.";
         "request": Type::Or(&Type::Size(MAX_REQUEST), &["auto", "whole"]), Word("auto"), [Verbs(DATA_VERBS), Inherited, Translated],
-            "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, or 8 MiB on an object store, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
+            "The maximum size of one I/O request, like fio's `bs`. `auto` is 1 MiB, 8 MiB on an object store, or 64 MiB for a checkpoint made of tensors, unless the dataset has `layout = dlio_exact`. `whole` uses one request for each byte range, up to 1 GiB.";
         "first_request": Type::Size(MAX_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
             "The maximum size of the first request after each open. Pillow and NumPy read 4 KiB first, which changes the kernel's read-ahead.";
         "footer_request": Type::Size(MAX_FOOTER_REQUEST), Unset, [Verbs(&["read"]), Inherited, LeftOut],
@@ -236,6 +239,8 @@ pub const ALL: &[Field] = table! {
             "An untimed wait before each epoch.";
         "rate": Type::Rate, Unset, [AnyPhase, PerTurn, Translated],
             "An open-loop rate limit on the whole phase's requests (IOPS) or bytes, or on the turns of a `mix` or `each`. Latency counts from the scheduled start.";
+        "arrivals": Type::Words(Arrivals::WORDS), Word("even"), [AnyPhase, PerTurn, LeftOut],
+            "How `rate` spaces its requests or turns. With `random`, they arrive as a Poisson process, as the requests of many independent users do.";
         "fsync": Type::Bool, Bool(true), [Verbs(&["write", "copy", "save"]), Inherited, Translated],
             "Whether each rank syncs each file that it wrote. The sync is timed. A file written whole is synced when it is finished, and a file written in parts when the epoch ends. With `sync_every` or `open_sync`, the default is `false`.";
         "sync_every": POSITIVE, Unset, [Verbs(&["write"]), Inherited, Translated],
@@ -250,21 +255,48 @@ pub const ALL: &[Field] = table! {
             "Whether each epoch shuffles and draws anew. With `false`, every epoch repeats the first, as fio's `loops` do.";
         "shift": Type::Shift, Unset, [Verbs(&["read", "stat", "delete", "rename", "load"]), MemberOnly, LeftOut],
             "Makes each rank read the units of another rank, like IOR's task reordering. With 1, that is the next rank; with `1 host`, a rank of the next host.";
+        "replicas": WIDTH, Unset, [Verbs(&["read"]), Forbidden, Refused],
+            "The number of equal groups of ranks that each read the whole stream, like the replicas of a model server. `shard` then divides the units within a group, and the result has `seconds_until_ready`.";
+        "readers": Type::Words(Readers::WORDS), Unset, [Verbs(&["load"]), Forbidden, Refused],
+            "Which ranks load a checkpoint. With `all`, every replica reads the state that it needs. With `writers`, each rank reads only what it wrote, as in DLIO. The default is `all`, or `writers` on storage with `scope = host`.";
+        "staging": Type::Or(&Type::Bandwidth, &["instant"]), Unset, [Verbs(&["save"]), Forbidden, Refused],
+            "The bandwidth at which a rank copies its state to the host before a `background` save. Training stalls meanwhile. The default is the rank's share of the accelerator's `link`, or 32 GB/s without one.";
+        "times": Type::List(&Type::Number), Unset, [CacheMembers("read"), MemberOnly, Refused],
+            "In an object cache: how often a turn reads its own object, on average. A list has one number for each class of the dataset's `sample_sizes`. The default is 1.";
+        "max_size": Type::Size(Value::MAX), Unset, [CacheMembers("read"), MemberOnly, Refused],
+            "In an object cache: a turn does not read its own object if the object is larger than this.";
+        "continues": Type::Ratio, Unset, [CacheMembers("read"), MemberOnly, Refused],
+            "In an object cache: the chance that a turn continues its user's conversation. The member then reads the objects of the conversation's earlier turns, and not the turn's own.";
+        "users": WIDTH, Unset, [CacheMembers("read"), MemberOnly, Refused],
+            "With `continues`: the number of users of each rank, whose turns arrive round-robin. The default is `workers`.";
+        "forget_after": Type::Time, Unset, [CacheMembers("read"), MemberOnly, Refused],
+            "With `continues`: a turn that has queued for longer than this under `rate` reads no earlier turns.";
+        "memory": Type::Size(Value::MAX), Unset, [CacheMembers("write"), MemberOnly, Refused],
+            "In an object cache: the size of each rank's tier in memory. New objects go there, and the least recently used are written to storage to make room. wlrun only counts this memory.";
+        "concurrency": WIDTH, Unset, [CacheMembers("write"), MemberOnly, Refused],
+            "In an object cache: how many of a rank's workers may store an object at once.";
+        "capacity": Type::Size(Value::MAX), Unset, [CacheMembers("delete"), MemberOnly, Refused],
+            "In an object cache: the bytes that each rank may keep on storage. The member deletes the least recently used objects beyond that.";
         "every": Type::Period, Unset, [Nested, MemberOnly, Refused],
-            "The interval at which a nested phase runs. Steps are counted across epochs. By default it runs after each epoch.";
+            "The interval at which a nested phase runs. Steps are counted across epochs, and a time becomes the steps that compute for that long. By default it runs after each epoch.";
         "after": Type::Period, Unset, [Nested, MemberOnly, Refused],
             "When a nested phase first runs. The default is the value of `every`.";
         "background": Type::Bool, Bool(false), [Nested, MemberOnly, Refused],
             "Whether a nested phase is asynchronous, so that the outer phase continues while it runs.";
     }
     Model {
-        "size": Type::Size(1 << 53), Unset, "The size of a whole checkpoint. Set either this or the six dimensions of a transformer.";
+        "size": Type::Size(1 << 53), Unset, "The size of a whole checkpoint. Set one of this, `parameters` and the six dimensions of a transformer.";
+        "parameters": Type::Count(1, 1 << 50), Unset, "The number of parameters, as in `70e9`.";
         "layers": Type::Count(1, 100_000), Unset, "The number of transformer layers.";
         "hidden": WIDTH, Unset, "The transformer's hidden size.";
         "ffn": WIDTH, Unset, "The width of the transformer's feed-forward layers.";
         "heads": WIDTH, Unset, "The number of attention heads.";
         "kv_heads": WIDTH, Unset, "The number of attention heads for keys and values.";
         "vocab": WIDTH, Unset, "The size of the vocabulary.";
+        "head_size": WIDTH, Unset, "The width of an attention head. The default is `hidden` divided by `heads`.";
+        "experts": Type::Count(1, 4096), Unset, "The number of experts in each layer of a mixture-of-experts model. `ffn` is then the width of one expert.";
+        "tied_embeddings": Type::Bool, Bool(false), "Whether the output layer shares the embedding's weights. It cannot if there are several pipeline stages.";
+        "layout": Type::Words(CheckpointLayout::WORDS), Word("flat"), "How checkpoints are written and read. `flat` files are streamed from start to end. `torch_save` makes the requests of `torch.save` and `torch.load`, and `distributed` makes the requests of `torch.distributed.checkpoint`.";
         "weights": Type::Words(Precision::WORDS), Word("fp16"), "The type of the weights.";
         "optimizer": Type::Words(Precision::WORDS), WordUnlessNone("fp32"), "The type of the optimizer's three values for each weight. With `none`, a checkpoint holds only the weights.";
         "tensor_parallel": WIDTH, Count(1), "The number of ranks that share each layer.";

@@ -1,7 +1,8 @@
 //! A phase whose workers take turns at the units of its inner phases: `mix` and `each`.
 
+use super::object_cache::ObjectCache;
 use super::phase::Rate;
-use super::words::Operation;
+use super::words::{Arrivals, Operation};
 use crate::base::random::Distribution;
 use crate::base::units::greatest_common_divisor;
 
@@ -13,7 +14,9 @@ pub struct Group {
     pub turn_schedule: TurnSchedule,
     /// `rate` and `think` apply to turns.
     pub rate: Option<Rate>,
+    pub arrivals: Arrivals,
     pub think: Option<Distribution>,
+    pub object_cache: Option<ObjectCache>,
     /// Whether the members' samples fill batches. Every member then has a copy of the outer phase's `Steps`.
     pub has_steps: bool,
 }

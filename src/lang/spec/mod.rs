@@ -10,6 +10,7 @@ mod group;
 mod io_modes;
 mod location;
 mod model;
+mod object_cache;
 mod phase;
 mod phase_index;
 mod phase_tree;
@@ -20,6 +21,8 @@ mod rulebook;
 mod selection;
 mod settings;
 mod table;
+mod tensors;
+mod transformer;
 mod types;
 mod usage;
 mod words;
@@ -27,7 +30,8 @@ mod workload;
 
 pub use binding::{BoundPhase, BoundWorkload};
 pub use dataset::{
-    ArrayScope, Content, CopyOf, Dataset, Existing, Generated, Names, RENAMED_SUFFIX, Sample, ScanOptions, Writers,
+    ArrayScope, Content, CopyOf, Dataset, Existing, Generated, Names, RENAMED_SUFFIX, Sample, ScanOptions, SizeClass,
+    Writers,
 };
 pub use descriptor::{
     Chunking, Container, Described, Descriptor, DlioFiles, MAX_LISTED_SAMPLES, Magic, OnDisk, TableAbilities,
@@ -38,7 +42,8 @@ pub use formats::{Format, format_types};
 pub use group::{Group, TurnSchedule};
 pub use io_modes::{Ability, IoMode};
 pub use location::{Connection, DEFAULT_DATA, Url, absolute, endpoint, location, may_hold_secret};
-pub use model::{Checkpoint, Model, State, Transformer};
+pub use model::{Checkpoint, Model, Parallelism, State};
+pub use object_cache::{CacheRole, ObjectCache};
 pub use phase::{Cadence, IoSettings, MAX_REQUEST, Nesting, Phase, Rate, Slab, Steps, Target, WriteSyncs};
 pub use phase_index::PhaseIndex;
 pub use phase_tree::PhaseTree;
@@ -48,10 +53,13 @@ pub use rulebook::{Division, Facts, INVALID, Pattern, Rule, Rulebook, Ruling};
 pub use selection::{Chooser, Leaf, Selection, Transforms};
 pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
+pub use tensors::{Component, TensorRun};
+pub use transformer::{Transformer, Weights};
 pub use types::Type;
 pub use usage::{AppliesTo, InFio, InGroup, phase_fields};
 pub use words::{
-    Cache, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode, Deliver, Element, Io, Kind, Open,
-    Operation, Order, Precision, Reach, Scheme, Subject, Verb, Word, built_in_words,
+    Arrivals, Cache, CheckpointLayout, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode,
+    Deliver, Element, Io, Kind, Open, Operation, Order, Precision, Reach, Readers, Scheme, Subject, Verb, Word,
+    built_in_words,
 };
 pub use workload::{Workload, first_writer};

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::group::Group;
 use super::io_modes::IoMode;
+use super::object_cache::CacheRole;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
-use super::words::{Cache, Decode, Deliver, Io, Open, Operation, Order, Verb};
+use super::words::{Arrivals, Cache, Decode, Deliver, Io, Open, Operation, Order, Readers, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
 use crate::base::units::{Bytes, Nanos};
-use crate::lang::expr::{Hints, Stage};
+use crate::lang::expr::{Hints, Shard, Stage};
 
 /// Linux moves less than 2 GiB in one call.
 pub const MAX_REQUEST: u64 = 1 << 30;
@@ -30,7 +31,7 @@ pub struct Phase {
     pub nesting: Option<Nesting>,
     /// The `mix` or `each` that the phase is a member of, and its index among the members.
     pub group: Option<(Arc<Group>, usize)>,
-    /// Whether each of the phase's units has just been written by another member.
+    /// Whether each of the phase's units has been written by another member in the same epoch.
     pub follows_write: bool,
     /// Whether each request is a metadata call, or opens and closes an empty file.
     pub moves_no_bytes: bool,
@@ -71,8 +72,13 @@ pub struct Phase {
     pub think: Option<Distribution>,
     pub pause: Option<Distribution>,
     pub rate: Option<Rate>,
+    pub arrivals: Arrivals,
     /// Rank `r` takes the list of rank `r + shift`.
     pub shift: u64,
+    /// The number of groups of ranks that each take the whole stream, if the phase sets it.
+    pub replicas: Option<u64>,
+    /// Which ranks read a checkpoint. It is `None` unless the phase is a `load`.
+    pub readers: Option<Readers>,
 }
 
 /// The settings that the storage may change. A `BoundPhase` has the values that apply.
@@ -119,6 +125,8 @@ pub struct Nesting {
     /// Whether `cadence` counts the parent's steps. Otherwise it counts the parent's epochs.
     pub counts_steps: bool,
     pub is_background: bool,
+    /// How long the parent stalls before each background save, while the ranks copy their state to their hosts.
+    pub staging: Nanos,
 }
 
 /// The counts `first`, `first + every`, and so on.
@@ -270,6 +278,28 @@ impl Phase {
     /// How often the phase takes each of its units in an epoch.
     pub fn repeats(&self) -> u64 {
         self.group.as_ref().map_or(1, |(group, member)| group.turn_schedule.repeats(*member))
+    }
+
+    /// The phase's role, if it is a member of an object cache.
+    pub fn cache_role(&self) -> Option<&CacheRole> {
+        let (group, member) = self.group.as_ref()?;
+        Some(&group.object_cache.as_ref()?.roles[*member])
+    }
+
+    /// How the requests or turns that a `rate` paces are spaced.
+    pub fn pacing(&self) -> Arrivals {
+        self.group.as_ref().map_or(self.arrivals, |(group, _)| group.arrivals)
+    }
+
+    /// Whether the two phases take the same units of the same dataset, in the same order.
+    pub fn takes_same_units(&self, other: &Self) -> bool {
+        self.target == other.target
+            && self.stages.iter().map(|(stage, _)| stage).eq(other.stages.iter().map(|(stage, _)| stage))
+            && (self.stream_seed, self.reshuffles, self.shift) == (other.stream_seed, other.reshuffles, other.shift)
+    }
+
+    pub fn takes_tensor_slices(&self) -> bool {
+        self.has_stage(|stage| *stage == Stage::Shard(Shard::Slices))
     }
 
     pub fn uses(&self, dataset: usize) -> bool {

@@ -12,6 +12,8 @@ const MAX_SECONDS: i128 = 2400 * 3600;
 /// At this ratio, a 4 KiB block still has enough bytes that differ from any other block.
 const MAX_FACTOR: u64 = 100;
 const MAX_AXES: usize = 31;
+const MAX_NUMBER: u64 = 1_000_000;
+const MAX_ITEMS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
@@ -27,6 +29,10 @@ pub enum Type {
     Ratio,
     /// A multiplier of at least 1.
     Factor,
+    /// A number from 0 to a million, which need not be whole.
+    Number,
+    /// A list that is not empty. A single value stands for a list of one.
+    List(&'static Type),
     Popularity,
     Transforms,
     /// The plural types take a value or a distribution of them.
@@ -40,7 +46,7 @@ pub enum Type {
     /// A number of events a second, with or without `/s`.
     Frequency,
     Shift,
-    /// A number of steps or epochs.
+    /// A number of steps or epochs, or a time.
     Period,
     Shape,
     Stream,
@@ -86,6 +92,8 @@ impl Type {
             Self::Time => "a time".into(),
             Self::Ratio => "a percentage".into(),
             Self::Factor => format!("a number from 1 to {MAX_FACTOR}"),
+            Self::Number => "a number".into(),
+            Self::List(item) => format!("{}, or a list of them", item.describe()),
             Self::Popularity => "`zipf(s)` or `hot(40%, gets: 80%)`".into(),
             Self::Transforms => "a list of columns, each piped through kernels".into(),
             Self::Sizes | Self::SizesOrZero => "a size or a distribution".into(),
@@ -94,7 +102,7 @@ impl Type {
             Self::Rate => "a rate, such as `200/s` or `100 MB/s`".into(),
             Self::Bandwidth => "a bandwidth, such as `12.5 GB/s`".into(),
             Self::Frequency => "a number a second, such as `200_000` or `150/s`".into(),
-            Self::Period => "whole steps or epochs, such as `500 steps` or `2 epochs`".into(),
+            Self::Period => "whole steps or epochs, or a time, such as `500 steps` or `30 min`".into(),
             Self::Shift => "a number of ranks, or of hosts as in `1 host`".into(),
             Self::Shape => "a list of whole numbers".into(),
             Self::Stream => "a dataset or a stream".into(),
@@ -169,6 +177,21 @@ impl Type {
             {
                 Value::Number(Quantity::new(period.amount, Dimension::PLAIN)).expect_count(1..=Value::MAX)?;
             }
+            (Self::Period, Value::Number(period)) if period.dimension == Dimension::TIME => {
+                return Self::Time.admit(name, value);
+            }
+            (Self::Number, Value::Number(number)) if number.dimension == Dimension::PLAIN => {
+                if number.is_negative() || *number > Quantity::count(MAX_NUMBER) {
+                    return Err(Mismatch::new(Code::OutOfRange, "a number from 0 to 1,000,000"));
+                }
+            }
+            (Self::List(_), Value::List(items)) if !(1..=MAX_ITEMS).contains(&items.len()) => {
+                return Err(Mismatch::new(Code::OutOfRange, format!("a list of 1 to {MAX_ITEMS} values")));
+            }
+            (Self::List(ty), Value::List(items)) => {
+                return items.iter().map(|item| ty.admit(name, item)).collect::<Result<_, _>>().map(Value::List);
+            }
+            (Self::List(ty), _) => return Ok(Value::List([ty.admit(name, value)?].into())),
             (Self::Bandwidth | Self::Period, Value::Number(number)) => {
                 return Err(wrong(if number.dimension == Dimension::PLAIN {
                     Code::MissingUnit

@@ -32,12 +32,18 @@ pub enum AppliesTo {
     Nested,
     /// The members of a `mix`.
     MixMembers,
+    /// The members of an `each` that have this verb. Such a field makes the `each` an object cache.
+    CacheMembers(&'static str),
 }
 
 impl AppliesTo {
-    /// Whether the field has a list of verbs that lacks `verb`.
+    /// Whether the field is for certain verbs, and `verb` is not among them.
     pub fn excludes_verb(self, verb: &str) -> bool {
-        matches!(self, Self::Verbs(verbs) if !verbs.contains(&verb))
+        match self {
+            Self::Verbs(verbs) => !verbs.contains(&verb),
+            Self::CacheMembers(only) => only != verb,
+            _ => false,
+        }
     }
 
     pub fn needs_steps(self) -> bool {

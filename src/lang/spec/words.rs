@@ -49,6 +49,10 @@ words! {
         Float16 = "float16", Bfloat16 = "bfloat16", Float32 = "float32", Float64 = "float64"
     }
     Precision { Int8 = "int8", Fp8 = "fp8", Fp16 = "fp16", Bf16 = "bf16", Fp32 = "fp32", Fp64 = "fp64" }
+    #[derive(Default)]
+    CheckpointLayout { #[default] Flat = "flat", TorchSave = "torch_save", Distributed = "distributed" }
+    Readers { All = "all", Writers = "writers" }
+    Arrivals { Even = "even", Random = "random" }
     Subject { Workload = "workload", Dataset = "dataset", Phase = "phase", Series = "series" }
     Convention { Dlio = "dlio", DlioExact = "dlio_exact" }
     ColumnOrder { Declared = "declared", Popular = "popular" }
@@ -75,7 +79,7 @@ words! {
 /// Every name that means something without being declared.
 pub fn built_in_words() -> impl Iterator<Item = &'static str> {
     let field_words = super::fields::ALL.iter().flat_map(|field| field.ty.words());
-    field_words.copied().chain(["contiguous"])
+    field_words.copied().chain(["contiguous", "slices"])
 }
 
 impl Operation {

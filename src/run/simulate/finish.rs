@@ -28,11 +28,9 @@ fn enter(simulated_phase: &SimulatedPhase, entries: &mut Entries) {
         .map(|(record, distributions)| record.result(simulated_phase.status, distributions));
     let mut measured: Vec<PhaseResult> = measured.collect();
     measured.iter_mut().enumerate().for_each(|(member, result)| simulated_phase.add_fetches(member, result));
-    let outer = simulated_phase
-        .phase()
-        .group
-        .as_ref()
-        .map(|(group, _)| group::result(group, &measured, &simulated_phase.distributions, None));
+    let outer = simulated_phase.phase().group.as_ref().map(|(group, _)| {
+        group::result(group, &measured, &simulated_phase.distributions, None, simulated_phase.records[0].object_cache)
+    });
     let outer_record = simulated_phase.outer_record.as_ref();
     let outer = outer.map(|sums| group_steps::result(outer_record, sums, &measured, &simulated_phase.distributions));
     let outer = outer.map(|outer| with_fetches_of(&measured, outer));

@@ -270,14 +270,18 @@ impl Runner for SimulatedPhase {
     async fn run_epochs(
         &mut self,
         (): &mut Self::Host<'_>,
-        _done: u64,
+        done: u64,
         left: u64,
         nested: &mut [Nested<Self>],
     ) -> Result<Option<Epochs>, Diagnostic> {
         let tasks = self.tasks.clone();
-        let time_left = self.deadline.saturating_sub(tasks.clock.now());
         let key = Key::new(self.contexts[0].schedule.seed, "pause");
         let pause = self.phase().pause.map_or(Nanos::ZERO, |pause| pause.draw_time(key, self.records[0].epochs_run));
+        if done == 0 {
+            // `duration` counts from the start of the first epoch.
+            self.deadline = self.deadline.saturating_add(pause);
+        }
+        let time_left = self.deadline.saturating_sub(tasks.clock.now());
         if pause >= time_left {
             tasks.sleep_until(self.deadline).await;
             return Ok(None);
@@ -308,6 +312,11 @@ impl Runner for SimulatedPhase {
         let is_capped = simulated.reports[0].is_capped;
         self.latest = Some(simulated);
         Ok(Some(Epochs { count, is_capped }))
+    }
+
+    async fn sleep(&mut self, (): &mut Self::Host<'_>, time: Nanos) -> Result<(), Diagnostic> {
+        self.tasks.sleep_until(self.tasks.clock.now() + time).await;
+        Ok(())
     }
 
     fn detach(mut self, (): &mut (), times: u64) -> Result<Background, Diagnostic> {

@@ -45,7 +45,10 @@ fn operations(plan: &PhasePlan) -> f64 {
 /// filling.
 fn is_alone(part: &BoundWorkload, tree: &PhaseTree<PlannedPhase>) -> bool {
     !part.is_job
-        && !tree.iter().map(PlannedPhase::phase).any(|phase| phase.runs_in_background() || phase.tier.is_some())
+        && !tree
+            .iter()
+            .map(PlannedPhase::phase)
+            .any(|phase| phase.runs_in_background() || phase.tier.is_some() || phase.cache_role().is_some())
 }
 
 impl Budget {

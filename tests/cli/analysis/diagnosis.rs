@@ -8,7 +8,8 @@ const STEPS: &str = "read = data | shard; batch = 10; compute = 100 ms";
 
 #[test]
 fn the_cause_is_named_and_the_advice_helps() {
-    let checkpoints = "model m { size = 20 GB }; phase p { phase c { save = m; every = 30 steps }";
+    let checkpoints =
+        "accelerator.link = 400 GB/s; model m { size = 20 GB }; phase p { phase c { save = m; every = 30 steps }";
     let uneven = "dataset few { format = raw; files = 4; file_size = lognormal(1 GB, stdev: 9 GB); seed = 2 }";
     for (cause, storage, rest, advice) in [
         ("nothing", "bandwidth = 10 GB/s", format!("phase p {{ {STEPS} }}"), "ranks=8"),

@@ -106,7 +106,9 @@ const OF_WORKLOADS: &[(&str, &str, &str, &str)] = &[
         "v1.0/unet3d data.files=3500 train.io=direct",
         "invalid",
     ),
-    ("io_mode", "v3.0/unet3d train.io=direct", "v3.0/retinanet train.io=direct", "invalid"),
+    ("io_mode", "v3.0/retinanet train.io=direct", "v3.0/retinanet train.io=mmap", "invalid"),
+    ("checkpoint_io_mode", "v3.0/llama3_8b save.io=direct load.io=direct", "v3.0/llama3_8b save.io=direct", "invalid"),
+    ("equal_clients", "v3.0/kv_cache ranks=8 cluster.hosts=4", "v3.0/kv_cache ranks=8 cluster.hosts=3", "invalid"),
     ("prefetch_limit", "v1.0/cosmoflow", "train.prefetch=7", "open"),
     ("prefetch_limit", "v3.0/retinanet", "train.prefetch=17", "closed"),
     ("synced", "v2.0/llama3_8b", "save.fsync=false", "invalid"),
@@ -273,6 +275,30 @@ fn rules_of_own_runs_pass_and_fail() {
     }
 }
 
+/// A rule of the KV cache, and flags that pass and fail it.
+const OF_KV_RUNS: &[(&str, &str, &str)] = &[
+    ("three_trials", "--runs 3 --phase option_3", "--runs 2 --phase option_3"),
+    ("all_options", "", "--phase option_3"),
+    ("reaches_storage", "--set option_2.prefill_2.memory=1B", "--set option_2.prefill_2.memory=1TB"),
+    ("kv_results_elsewhere", "--phase option_3 --data MEMORY", "--phase option_3"),
+];
+
+#[test]
+fn rules_of_kv_cache_runs_pass_and_fail() {
+    for (rule, passing, failing) in OF_KV_RUNS {
+        let fails = |flags: &str| {
+            let (sandbox, memory) = (Sandbox::new(), Sandbox::inside("/dev/shm"));
+            let flags = flags.replace("MEMORY", memory.path("data").to_str().unwrap());
+            let small = "--set scale=0.00001 --set seconds=300ms";
+            sandbox.run(&format!("exec std/mlperf/v3.0/kv_cache {small} --out results {flags}"));
+            let lint = sandbox.run("lint results --format json").json();
+            assert!(lint["verdict"].is_string(), "{lint}");
+            finding(&lint, rule).is_some_and(|found| found["severity"] != "pending")
+        };
+        assert_eq!((fails(passing), fails(failing)), (false, true), "{rule}");
+    }
+}
+
 #[test]
 fn every_rule_is_tested_and_in_the_manual() {
     let root = env!("CARGO_MANIFEST_DIR");
@@ -281,6 +307,7 @@ fn every_rule_is_tested_and_in_the_manual() {
     let rules: BTreeSet<&str> =
         sources.lines().filter_map(|line| line.trim().strip_prefix("rule ")?.split(' ').next()).collect();
     let tested = OF_WORKLOADS.iter().map(|case| case.0).chain(OF_RESULTS.iter().map(|case| case.0));
+    let tested = tested.chain(OF_KV_RUNS.iter().map(|case| case.0));
     assert_eq!(rules, tested.chain(OF_OWN_RUNS.iter().map(|case| case.0)).collect());
     let manual = include_str!("../../../docs/mlperf.md");
     assert_eq!(Vec::from_iter(rules.iter().filter(|rule| !manual.contains(&format!("| `{rule}` |")))), [&""; 0]);

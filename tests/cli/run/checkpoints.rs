@@ -11,7 +11,7 @@ const TINY: &str = "layers = 5; hidden = 64; ffn = 128; heads = 4; kv_heads = 2;
 
 fn saving(model: &str) -> Sandbox {
     Sandbox::with(&format!(
-        "ranks = 4\nmodel m {{ {model} }}\nphase save {{ save = m }}\nphase p {{ load = m; decode = verify }}"
+        "ranks = 4\nmodel m {{ {model} }}\nphase save {{ save = m }}\nphase p {{ load = m; readers = writers; decode = verify }}"
     ))
 }
 

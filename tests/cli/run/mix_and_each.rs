@@ -94,10 +94,45 @@ fn the_bundled_inference_workloads_run() {
     let cache =
         sandbox.json("exec std/inference/kv_cache --set entries.sample_size=1MiB --set earlier_turns.sample_size=1MiB");
     assert_eq!(column(&cache, "bytes"), [96 << 20, 16 << 20, 16 << 20, 64 << 20]);
-    assert_eq!(
-        column(&sandbox.json("exec std/inference/load_weights --set weights.shape=[64,64]"), "bytes"),
-        [32 * 64 * 64 * 2]
+}
+
+#[test]
+fn a_member_deletes_what_its_turn_has_finished_with() {
+    let sandbox = Sandbox::with(
+        "ranks = 2\ndataset e { format = raw; files = 40; file_size = 10 kB }
+        phase p {
+          each = [put, get, remove]; workers = 2; epochs = 2
+          phase put { write = e | shard }
+          phase get { read = e | shard; decode = verify }
+          phase remove { delete = e | shard }
+        }",
     );
+    let result = sandbox.json("exec w.wl");
+    assert_eq!(column(&result, "requests"), [240, 80, 80, 80]);
+    assert!(sandbox.tree("wl-data/w/e").keys().all(|name| name.starts_with('.')));
+    // The marker does not claim that the files are there.
+    assert_eq!(codes(&sandbox.run("exec w.wl --phase get --format json").json()["errors"]), ["missing_data"]);
+    let early = sandbox.run("plan w.wl --set p.each=[put,remove,get]").exits(2);
+    assert!(early.stderr.contains("`remove` may remove 00000000.bin before `get` gets to it"), "{}", early.stderr);
+}
+
+#[test]
+fn a_mix_deletes_only_files_that_no_other_member_needs() {
+    let sandbox = Sandbox::with(
+        "dataset e { format = raw; files = 40; file_size = 10 kB }
+        phase p {
+          mix = [get, remove]
+          phase get { share = 80%; read = e | skip(10) | draw(40) }
+          phase remove { share = 20%; delete = e | take(10) }
+        }",
+    );
+    // The second run first generates the ten files again.
+    for _ in 0..2 {
+        assert_eq!(column(&sandbox.json("exec w.wl"), "requests"), [50, 40, 10]);
+        assert_eq!(sandbox.tree("wl-data/w/e").keys().filter(|name| name.ends_with(".bin")).count(), 30);
+    }
+    sandbox.run("plan w.wl --set p.remove.delete=e|take(11)").exits(2);
+    sandbox.run("plan w.wl --set p.epochs=2").exits(2);
 }
 
 #[test]

@@ -59,7 +59,8 @@ fn evaluation_between_epochs_is_a_stall_and_no_part_of_training() {
 
 #[test]
 fn training_waits_for_a_background_phase_only_when_it_is_due_again() {
-    let sandbox = training("phase save { save = m; every = 15 steps; background = true; rate = 100 kB/s }");
+    let sandbox =
+        training("phase save { save = m; every = 15 steps; background = true; staging = instant; rate = 100 kB/s }");
     let save = |flags: &str| sandbox.simulate(&format!("w.wl {flags}"))["phases"][1].take();
     let save_seconds = 20_000.0 / 100_000.0;
     let once = save("");

@@ -85,7 +85,7 @@ fn jobs_and_background_saves_share_the_storage() {
 
     // Each save takes 10 s alone, and one is due every 2 s.
     let body = format!("{FILES}; model m {{ size = 10 GB }}
-        phase p {{ read = data; batch = 1; steps = 100; compute = 100 ms; phase c {{ save = m; every = 20 steps; background = true }} }}");
+        phase p {{ read = data; batch = 1; steps = 100; compute = 100 ms; phase c {{ save = m; every = 20 steps; background = true; staging = instant }} }}");
     let phases = &simulated("bandwidth = 1 GB/s", &body)["phases"];
     assert_eq!(phases[1]["epochs_run"], 5);
     assert_near(&phases[0]["stall_seconds"], 4.0 * 8.0, 0.02);

@@ -15,7 +15,8 @@ workload llama3 {
   }
 
   phase save { save = checkpoint; epochs = 10; pause = 5 s }
-  phase load { load = checkpoint; epochs = 10; pause = 5 s }
+  # Each of DLIO's ranks reads back only the files that it wrote.
+  phase load { load = checkpoint; readers = writers; epochs = 10; pause = 5 s }
 }
 
 workload llama3_8b extends llama3 {

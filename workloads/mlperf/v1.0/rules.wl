@@ -23,10 +23,14 @@ rules mlperf_v1 extends common.training {
   )
 
   let chosen = "--workload {reference.name} --accelerator-type {command.accelerator}"
-  let params = "--param dataset.data_folder={command.data}{command.each_param}"
+  let on_s3 = match command.bucket {
+    "" => "",
+    _ => " --param storage.storage_type=s3 --param storage.storage_root={command.bucket}",
+  }
+  let params = "--param dataset.data_folder={command.data}{on_s3}{command.each_param}"
   mlpstorage = [
     "# In a checkout of mlcommons/storage v1.0.1. HOSTS lists the clients, with commas between them.",
-    "./benchmark.sh datagen {chosen} --num-parallel {command.ranks} {params}",
+    "./benchmark.sh datagen --hosts \"${{HOSTS:?}}\" {chosen} --num-parallel {command.ranks} {params}",
     "for run in 1 2 3 4 5; do",
     "  # Clear every client's page cache here.",
     "  ./benchmark.sh run --hosts \"${{HOSTS:?}}\" {chosen} --num-accelerators {command.ranks} \\",

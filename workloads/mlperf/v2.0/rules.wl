@@ -136,8 +136,12 @@ rules mlperf_v2 extends common.training {
     load_bytes_per_second: mean(series.load.bytes_per_second),
   )
 
-  let params = match command.params { "" => "", _ => " --params{command.params}" }
-  let hosts = "--hosts ${{HOSTS:?}} --num-client-hosts {command.hosts} --client-host-memory-in-gb {command.memory}"
+  let on_s3 = match command.bucket { "" => "", _ => " storage.storage_type=s3 storage.storage_root={command.bucket}" }
+  let odirect = match command.is_direct { true => " reader.odirect=True", false => "" }
+  let params = match "{command.params}{on_s3}{odirect}" { "" => "", _ => " --params{command.params}{on_s3}{odirect}" }
+  let clients = "--hosts ${{HOSTS:?}} --client-host-memory-in-gb {command.memory}"
+  let hosts = "{clients} --num-client-hosts {command.hosts}"
+  let saves_to = match reference.name { "unet3d" => " --checkpoint-folder {command.checkpoints}", _ => "" }
   let folders = "--data-dir {command.data} --results-dir \"${{RESULTS:?}}\""
   let accelerator_type = "--accelerator-type {command.accelerator}"
   let checkpoints = "--checkpoint-folder {command.checkpoints} --results-dir \"${{RESULTS:?}}\""
@@ -155,10 +159,10 @@ rules mlperf_v2 extends common.training {
       "mlpstorage training datagen --model {reference.name} --hosts ${{HOSTS:?}} --num-processes {command.ranks} \\",
       "  {folders}{params}",
       "mlpstorage training run --{command.division} --model {reference.name} --loops {runs} {hosts} \\",
-      "  {accelerator_type} --num-accelerators {command.ranks} {folders}{params}",
+      "  {accelerator_type} --num-accelerators {command.ranks} {folders}{saves_to}{params}",
     ],
     false => [
-      "mlpstorage checkpointing run --{command.division} --model {llama} {hosts} \\",
+      "mlpstorage checkpointing run --{command.division} --model {llama} {clients} \\",
       "  --num-processes {command.ranks} {counts} {checkpoints}{params}",
     ],
   }

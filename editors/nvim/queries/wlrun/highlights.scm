@@ -37,30 +37,32 @@
 
 ((field name: (path (identifier) @property .))
   (#any-of? @property ; fields
-    "accelerator" "after" "aggregators" "all_reduce" "arrays" "background" "backing" "bandwidth" "barrier" "batch"
-    "block" "cache" "capacity" "caveat" "chunk_shape" "cites" "cluster" "column_layout" "column_order"
-    "compress_ratio" "compression" "compute" "copy" "cores" "count" "coverage" "credentials" "data_parallel"
-    "datasync" "decode" "dedup_ratio" "default_data" "delete" "deliver" "depth" "devices" "directories" "duration"
-    "each" "endpoints" "epochs" "every" "existing" "ffn" "file_size" "files" "first_request" "folders"
-    "footer_request" "format" "fsync" "header" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep"
-    "kv_heads" "latency" "layers" "layout" "length" "link" "link_shared_by" "list" "load" "may_change" "memory"
-    "message" "min_au" "mix" "mkdir" "mlpstorage" "names" "network" "open" "open_latency" "open_sync" "optimizer"
-    "order" "otherwise" "partitions" "path" "pause" "persistent_workers" "pipeline_parallel" "popularity" "prefetch"
-    "prefill" "preprocess" "preprocess_sleeps" "ranks" "rate" "read" "read_ahead" "references" "region" "rename"
-    "request" "require" "reshuffle" "retries" "rules" "sample_size" "samples_per_chunk" "samples_per_file"
-    "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift" "size" "skip_lines" "stat" "steps"
-    "storage" "stream_seed" "suggest" "sync_every" "tensor_parallel" "think" "timeout" "to" "transform" "type" "url"
-    "vocab" "warmup" "weights" "when" "workers" "write" "write_bandwidth" "writers" "zero"))
+    "accelerator" "after" "aggregators" "all_reduce" "arrays" "arrivals" "background" "backing" "bandwidth"
+    "barrier" "batch" "block" "cache" "capacity" "caveat" "chunk_shape" "cites" "cluster" "column_layout"
+    "column_order" "compress_ratio" "compression" "compute" "concurrency" "continues" "copy" "cores" "count"
+    "coverage" "credentials" "data_parallel" "datasync" "decode" "dedup_ratio" "default_data" "delete" "deliver"
+    "depth" "devices" "directories" "duration" "each" "endpoints" "epochs" "every" "existing" "experts" "ffn"
+    "file_size" "files" "first_request" "folders" "footer_request" "forget_after" "format" "fsync" "handover"
+    "head_size" "header" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep" "kv_heads" "latency"
+    "layers" "layout" "length" "link" "link_shared_by" "list" "load" "max_size" "may_change" "memory" "message"
+    "min_au" "mix" "mkdir" "mlpstorage" "names" "network" "open" "open_latency" "open_sync" "optimizer" "order"
+    "otherwise" "parameters" "partitions" "path" "pause" "persistent_workers" "pipeline_parallel" "popularity"
+    "prefetch" "prefill" "preprocess" "preprocess_sleeps" "ranks" "rate" "read" "read_ahead" "readers" "references"
+    "region" "rename" "replicas" "request" "require" "reshuffle" "retries" "rules" "sample_size" "sample_sizes"
+    "samples_per_chunk" "samples_per_file" "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift"
+    "size" "size_weights" "skip_lines" "staging" "stat" "steps" "storage" "stream_seed" "suggest" "sync_every"
+    "tensor_parallel" "think" "tied_embeddings" "timeout" "times" "to" "transform" "type" "url" "users" "vocab"
+    "warmup" "weights" "weights_of" "when" "workers" "write" "write_bandwidth" "writers" "zero"))
 
 ((reference) @constant.builtin
   (#any-of? @constant.builtin ; words
     "adios2" "all" "anonymous" "arrow" "at_start" "auto" "bf16" "bfloat16" "buffered" "cold" "cold_once"
-    "contiguous" "csv" "cuda" "declared" "direct" "dlio" "dlio_exact" "emulated" "environment" "flat" "float16"
-    "float32" "float64" "fp16" "fp32" "fp64" "fp8" "full" "gds" "gzip" "hdf5" "host" "indexed_binary" "instance"
-    "int16" "int32" "int64" "int8" "jpeg" "jsonl" "keep" "lmdb" "lz4" "map" "mds" "mmap" "mpiio" "none" "npy" "npz"
-    "orc" "parquet" "per_file" "per_sample" "per_unit" "png" "popular" "raw" "ready" "round_robin" "safetensors"
-    "shared" "snappy" "strict" "tfrecord" "uint16" "uint32" "uint64" "uint8" "unlimited" "verify" "webdataset"
-    "whole" "zarr" "zstd"))
+    "contiguous" "csv" "cuda" "declared" "direct" "distributed" "dlio" "dlio_exact" "emulated" "environment" "even"
+    "flat" "float16" "float32" "float64" "fp16" "fp32" "fp64" "fp8" "full" "gds" "gzip" "hdf5" "host"
+    "indexed_binary" "instance" "instant" "int16" "int32" "int64" "int8" "jpeg" "jsonl" "keep" "lmdb" "lz4" "map"
+    "mds" "mmap" "mpiio" "none" "npy" "npz" "orc" "parquet" "per_file" "per_sample" "per_unit" "png" "popular"
+    "random" "raw" "ready" "round_robin" "safetensors" "shared" "slices" "snappy" "strict" "tfrecord" "torch_save"
+    "uint16" "uint32" "uint64" "uint8" "unlimited" "verify" "webdataset" "whole" "writers" "zarr" "zstd"))
 
 ((call name: (identifier) @function.builtin)
   (#any-of? @function.builtin ; functions

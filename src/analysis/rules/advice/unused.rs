@@ -7,8 +7,11 @@ use crate::lang::spec::{Kind, Target};
 pub fn check(context: &Context) -> Vec<Diagnostic> {
     let workload = context.workload;
     let idle = |kind: Kind, target: fn(usize) -> Target| {
-        let is_idle =
-            move |index: &usize| !workload.phase_trees.is_empty() && workload.users(target(*index)).next().is_none();
+        let is_idle = move |index: &usize| {
+            !workload.phase_trees.is_empty()
+                && workload.users(target(*index)).next().is_none()
+                && !(kind == Kind::Model && workload.is_only_shape(*index))
+        };
         let blocks = workload.settings.children_of(kind).enumerate().filter(move |(index, _)| is_idle(index));
         blocks.map(move |(_, node)| unused(&format!("no phase uses {kind} `{}`", node.name), &node.span))
     };

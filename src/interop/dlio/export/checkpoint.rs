@@ -3,7 +3,7 @@
 use super::{Part, Writer, flag, plain};
 use crate::interop::dlio::loader::CHECKPOINT_SUBFOLDER;
 use crate::lang::expr::{Dimension, Value};
-use crate::lang::spec::{Kind, Model, Node, Precision, State};
+use crate::lang::spec::{CheckpointLayout, Kind, Model, Node, Precision, Readers, State};
 
 impl Writer<'_> {
     pub(super) fn checkpointing(&mut self, save: Option<Part>, load: Option<Part>) {
@@ -34,11 +34,20 @@ impl Writer<'_> {
                 &format!("checkpoint.num_checkpoints_{verb}"),
                 part.and_then(|(phase, _)| phase.epochs).unwrap_or(0),
             );
-            let Some((_, node)) = part else { continue };
+            let Some((phase, node)) = part else { continue };
             if node.setting("pause").value != *pause || matches!(pause, Some(Value::Distribution(_))) {
                 self.refuse_field(node, "pause", "DLIO has one fixed pause for saves and loads");
             }
-            let mut carried = vec!["save", "load", "epochs", "pause", "fsync", "cache"];
+            let mut carried = vec!["save", "load", "epochs", "pause", "fsync", "cache", "readers"];
+            let checkpoint = &self.workload.models[first.model().unwrap_or(0)].checkpoint;
+            let is_replicated = checkpoint.components().iter().any(|component| !checkpoint.is_sharded(*component));
+            if phase.readers == Some(Readers::All) && is_replicated && checkpoint.ranks > checkpoint.replica() {
+                let help = format!(
+                    "each of DLIO's ranks reads only what it wrote; add `--set {}=writers`",
+                    node.path_of("readers")
+                );
+                self.refuse("a load by every replica", &node.span, &help);
+            }
             if matches!(node.setting("shift").value, Some(Value::Number(by)) if by.dimension == Dimension::HOSTS && by.floor_u64() == Some(1))
             {
                 self.put("checkpoint.recovery_rank_shift", "True");
@@ -58,7 +67,14 @@ impl Writer<'_> {
                 self.refuse_field(node, "size", "DLIO's ranks write equally many bytes");
             }
             State::Bytes(_) => self.put("model.model_size_bytes", checkpoint.len_of(0)),
+            State::Parameters { .. } => self.refuse_field(node, "parameters", "give `size`, or the six dimensions"),
             State::Transformer(dimensions) => {
+                for field in ["head_size", "experts", "tied_embeddings"] {
+                    let setting = node.setting(field);
+                    if setting.value != setting.field.default.constant() {
+                        self.refuse_field(node, field, "DLIO's transformers have only the six dimensions");
+                    }
+                }
                 self.put("model.type", "transformer");
                 self.put("model.num_layers", dimensions.layers);
                 for (field, key, precision) in
@@ -89,6 +105,9 @@ impl Writer<'_> {
         }
         if checkpoint.zero == 3 && checkpoint.pipeline_parallel > 1 {
             self.refuse_field(node, "zero", "DLIO has no ZeRO 3 with pipeline stages");
+        }
+        if checkpoint.layout != CheckpointLayout::Flat {
+            self.refuse_field(node, "layout", "a DLIO config has the sizes of `layout = flat`");
         }
         if model.keep.is_some() {
             self.refuse_field(node, "keep", "DLIO keeps every checkpoint");

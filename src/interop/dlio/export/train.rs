@@ -90,6 +90,9 @@ impl<'a> Writer<'a> {
         self.put_split("train", dataset);
         self.put("dataset.num_samples_per_file", content.samples_per_file);
         match &content.sample {
+            _ if !content.size_classes.is_empty() => {
+                self.refuse_field(node, "sample_sizes", "DLIO has one distribution of sizes")
+            }
             Sample::Bytes(_) => self.put_distribution("dataset.record_length_bytes", node, "sample_size"),
             Sample::Array { shape, element } => {
                 self.put("dataset.record_length_bytes", content.sample.mean_bytes());

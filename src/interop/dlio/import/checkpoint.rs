@@ -148,7 +148,7 @@ pub fn nested(config: &mut Config, steps_between: &Given<u64>) -> Block {
 }
 
 /// The phases of a run that only checkpoints.
-pub fn phases(config: &mut Config) -> Vec<Block> {
+pub fn phases(config: &mut Config, storage: &Storage) -> Vec<Block> {
     let [writes, reads] = ["write", "read"].map(|verb| {
         config
             .unless_unset(&format!("checkpoint.num_checkpoints_{verb}"), Config::count)
@@ -162,6 +162,7 @@ pub fn phases(config: &mut Config) -> Vec<Block> {
     if let Some(reads) = reads {
         let mut load = Block::new("phase", "load", &reads.1);
         load.field("load", NAME, None);
+        load.field("readers", "writers", None);
         if let Some((true, origin)) = config.flag("checkpoint.recovery_rank_shift") {
             let message = "DLIO ignores `recovery_rank_shift`, but wlrun shifts the ranks by one host";
             let difference = Diagnostic::new(Code::NotCarried, message).at(&origin, "DLIO does not follow this");
@@ -175,6 +176,7 @@ pub fn phases(config: &mut Config) -> Vec<Block> {
     let pause = Some(pause.unwrap_or((Quantity::count(1), origin(config)))).filter(|(time, _)| !time.is_zero());
     let finish = |(mut phase, epochs): (Block, _)| {
         put(&mut phase, "epochs", Some(epochs));
+        storage.direct.as_ref().inspect(|origin| phase.field("io", "direct", Some(origin)));
         pause.as_ref().inspect(|(time, origin)| phase.field("pause", time::seconds(*time), Some(origin)));
         phase
     };

@@ -127,7 +127,7 @@ fn workload(
     let model = saves.then(|| checkpoint::model(config, &storage, is_transformer, &mut workload));
     let is_pytorch = config.word("framework", &["tensorflow", "pytorch"]).is_some_and(|(word, _)| word == "pytorch");
     if !trains && saves && !(generates && config.section("dataset").is_some()) {
-        model.into_iter().chain(checkpoint::phases(config)).for_each(|block| workload.push(block));
+        model.into_iter().chain(checkpoint::phases(config, &storage)).for_each(|block| workload.push(block));
         return workload;
     }
 
@@ -148,7 +148,7 @@ fn workload(
         evaluates.then(|| reader.eval(config)).into_iter().for_each(|eval| train.push(eval));
         workload.push(train);
     } else if saves {
-        checkpoint::phases(config).into_iter().for_each(|phase| workload.push(phase));
+        checkpoint::phases(config, &storage).into_iter().for_each(|phase| workload.push(phase));
     }
     workload
 }

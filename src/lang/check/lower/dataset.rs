@@ -4,27 +4,28 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::place::{connection, relative, root};
-use super::{Fields, formats};
+use super::{Fields, formats, shaped_samples};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::lang::expr::Value;
 use crate::lang::spec::{
     ArrayScope, Column, ColumnLayout, ColumnOrder, Content, Convention, CopyOf, Dataset, Existing, Format, Generated,
-    Kind, Names, Sample, ScanOptions,
+    Kind, Model, Names, Sample, ScanOptions,
 };
 
 const MAX_COLUMNS: u64 = 100_000;
+const WAYS_TO_A_SAMPLE: [&str; 5] = ["sample_size", "shape", "file_size", "sample_sizes", "weights_of"];
 const OF_EXISTING_TEXT: [&str; 2] = ["header", "skip_lines"];
 
 /// `copied` is the dataset that a phase copies to this one.
-pub fn lower(fields: Fields, copied: Option<usize>) -> Option<Dataset> {
+pub fn lower(fields: Fields, copied: Option<usize>, models: &[Option<Model>]) -> Option<Dataset> {
     if fields.is_set("existing") {
         existing(fields, copied).map(Dataset::Existing)
     } else if fields.is_set("directories") {
         directories(fields).map(Dataset::Generated)
     } else {
-        generated(fields).map(Dataset::Generated)
+        generated(fields, models).map(Dataset::Generated)
     }
 }
 
@@ -38,6 +39,8 @@ fn existing(mut fields: Fields, copied: Option<usize>) -> Option<Existing> {
         "shape",
         "type",
         "file_size",
+        "sample_sizes",
+        "size_weights",
         "directories",
         "chunk_shape",
         "samples_per_shard",
@@ -125,7 +128,7 @@ fn array_globs(fields: &mut Fields, format: Option<Format>) -> Vec<String> {
     globs
 }
 
-fn generated(mut fields: Fields) -> Option<Generated> {
+fn generated(mut fields: Fields, models: &[Option<Model>]) -> Option<Generated> {
     fields.forbid(&["arrays"], "without `existing`");
     let format = fields.required_word::<Format>("format");
     fields.forbid(&OF_EXISTING_TEXT, "without `existing`");
@@ -136,7 +139,6 @@ fn generated(mut fields: Fields) -> Option<Generated> {
     let format = format?;
     formats::check_is_built_in(&mut fields, Some(format));
     formats::forbid_others(&mut fields, format);
-    let files = fields.count("files")?;
     let samples_per_file = fields.count("samples_per_file")?;
     let ratio = |name| fields.number(name).map(|ratio| ratio.to_f64()).filter(|ratio| *ratio > 1.0);
     let mut content = Content {
@@ -152,6 +154,7 @@ fn generated(mut fields: Fields) -> Option<Generated> {
         dedup_ratio: ratio("dedup_ratio"),
         ..Content::new(format, sample?, names?, fields.count("seed")?)
     };
+    let files = shaped_samples::apply(&mut fields, &mut content, models)?;
     let declared_sample = take_dlios_sizes(&mut content);
     content.files_per_partition = files_per_partition(&mut fields, files);
     formats::forbid_needless(&mut fields, &content);
@@ -249,12 +252,15 @@ fn files_per_partition(fields: &mut Fields, files: u64) -> Option<u64> {
 
 fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
     let node = fields.node;
-    let mut ways = ["sample_size", "shape", "file_size"].into_iter().filter(|name| fields.is_set(name));
+    let mut ways = WAYS_TO_A_SAMPLE.into_iter().filter(|name| fields.is_set(name));
     let way = ways.next();
     let second_way = ways.collect::<Vec<_>>();
     let first_column = node.children_of(Kind::Column).next();
     if way != Some("shape") && !second_way.contains(&"shape") {
         fields.forbid(&["type"], "without `shape`");
+    }
+    if !fields.is_set("sample_sizes") {
+        fields.forbid(&["size_weights"], "without `sample_sizes`");
     }
     match (way, first_column) {
         (None, None) => {
@@ -263,7 +269,7 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
             None
         }
         (_, Some(first)) => {
-            fields.forbid(&["sample_size", "shape", "file_size"], "beside `column` blocks");
+            fields.forbid(&WAYS_TO_A_SAMPLE, "beside `column` blocks");
             if let Some(format) = format.filter(|format| !format.has_columns()) {
                 let error = Diagnostic::new(Code::Inapplicable, format!("format `{format}` has no columns"));
                 let help = format!("use {}", Format::choices(Format::has_columns));
@@ -280,6 +286,8 @@ fn sample(fields: &mut Fields, format: Option<Format>) -> Option<Sample> {
                 }
             }
             match fields.shape(way) {
+                // `shaped_samples::apply` replaces this.
+                _ if shaped_samples::FIELDS.contains(&way) => Some(Sample::Bytes(Distribution::Fixed(1))),
                 Some(shape) => Some(Sample::Array { shape, element: fields.required_word("type")? }),
                 _ => fields.distribution(way).map(Sample::Bytes),
             }

@@ -34,14 +34,20 @@ pub fn all_reduce(fields: &mut Fields, context: &Context) -> Option<Nanos> {
     Some(Nanos::round(2.0 * (ranks - 1.0) / ranks * bytes as f64 / bandwidth * 1e9).min(Nanos(1 << 53)))
 }
 
-/// One accelerator's share of the link's bandwidth, in bytes a second. The outer `None` is a failure.
+/// The bandwidth at which batches are delivered, in bytes a second. The outer `None` is a failure.
 pub fn link(fields: &mut Fields, context: &Context) -> Option<Option<f64>> {
     if fields.word::<Deliver>("deliver")? != Deliver::Emulated {
         return Some(None);
     }
-    let bandwidth = accelerator_field(fields, context, "link", "deliver")?;
-    let on_a_host = context.ranks?.div_ceil(context.hosts) as f64;
-    Some(Some(bandwidth / accelerator_field(fields, context, "link_shared_by", "deliver")?.min(on_a_host)))
+    accelerator_field(fields, context, "link", "deliver")?;
+    share_of_link(context).map(Some)
+}
+
+/// One accelerator's share of the link's bandwidth, if the workload has an accelerator with a `link`.
+pub fn share_of_link(context: &Context) -> Option<f64> {
+    let accelerator = Fields { node: context.workload.named_child(Kind::Accelerator)?, errors: &mut Vec::new() };
+    let on_a_host = context.ranks?.div_ceil(context.hosts);
+    Some(accelerator.number("link")?.to_f64() / accelerator.count("link_shared_by")?.min(on_a_host) as f64)
 }
 
 /// `layer` is the cache tier or `copy`, if the phase uses either.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::io_modes::{self, Membership};
-use super::{Fields, word as word_of};
+use super::phase::{self, Context};
+use super::{Fields, object_cache, word as word_of};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
@@ -56,8 +57,9 @@ pub fn inherit_fields(workload: &mut Node, errors: &mut Vec<Diagnostic>) {
             let inherited = inherited_fields(member, ends_samples);
             for (setting, given) in member.settings.iter_mut().zip(&outer.settings) {
                 // The default of `prefetch` depends on the outer phase's `workers`.
-                let is_given = !given.is_default || given.field.name == "prefetch";
-                if setting.is_default && is_given && inherited.contains(&setting.field.name) {
+                let name = setting.field.name;
+                let is_inherited = if given.is_default { name == "prefetch" } else { inherited.contains(&name) };
+                if setting.is_default && is_inherited {
                     *setting = given.clone();
                 }
             }
@@ -102,7 +104,7 @@ fn inherited_fields(member: &Node, ends_samples: bool) -> Vec<&'static str> {
     })
 }
 
-pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
+pub fn lower(mut fields: Fields, context: &Context) -> Option<Arc<Group>> {
     let node = fields.node;
     let word = if fields.is_set("mix") { "mix" } else { "each" };
     let mut others = phase_fields(|usage| !usage.in_group.is_allowed_on_outer_phase());
@@ -150,6 +152,8 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         member_fields.forbid(&refused, &format!("to a member of `{word}`"));
         if word == "each" {
             member_fields.forbid_fields_for(AppliesTo::MixMembers, "under `each`, which takes every member");
+        } else {
+            member_fields.forbid(&object_cache::fields(), "outside an `each`");
         }
         let membership = Membership {
             group_word: word,
@@ -158,7 +162,12 @@ pub fn lower(mut fields: Fields) -> Option<Arc<Group>> {
         };
         io_modes::check_member(&mut member_fields, &membership);
     }
+    let is_cache = word == "each" && members.iter().any(|member| object_cache::is_asked_for(member));
+    let object_cache =
+        if is_cache { Some(object_cache::lower(&mut fields, &members, &places, context)?) } else { None };
     Some(Arc::new(Group {
+        object_cache,
+        arrivals: phase::arrivals(&mut fields)?,
         name: node.name.clone(),
         members: members.iter().map(|member| member.name.clone()).collect(),
         turn_schedule: if word == "mix" {
@@ -196,17 +205,28 @@ fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
 }
 
 /// Marks each member that takes the same unit that an earlier member has just written in the same turn.
-pub fn link(members: &mut [Phase]) {
-    let order = |phase: &Phase| phase.stages.iter().map(|(stage, _)| stage.clone()).collect::<Vec<_>>();
+pub fn link(members: &mut [Phase], errors: &mut Vec<Diagnostic>) {
     for index in 0..members.len() {
         let current = &members[index];
         let feeds = |other: &Phase| {
-            (other.verb, other.target) == (Verb::Write, current.target)
+            other.verb == Verb::Write
                 && other.place_in_turn() < current.place_in_turn()
-                && order(other) == order(current)
-                && (other.stream_seed, other.reshuffles) == (current.stream_seed, current.reshuffles)
-                && current.shift == 0
+                && other.takes_same_units(current)
         };
-        members[index].follows_write = members.iter().any(feeds);
+        let follows_write = members.iter().any(feeds);
+        if current.verb == Verb::Delete && current.group.is_some() {
+            errors.extend(repeated_delete(current, follows_write));
+        }
+        members[index].follows_write = follows_write;
     }
+}
+
+fn repeated_delete(member: &Phase, follows_write: bool) -> Option<Diagnostic> {
+    let (when, help) = match member.repeats() {
+        1 if follows_write || member.epochs == Some(1) => return None,
+        1 => ("in each epoch", "use one epoch, or write each file earlier in the same turn"),
+        _ => ("twice in a turn", "list it once"),
+    };
+    let message = format!("a file can be removed only once, but `{}` would remove it {when}", member.name);
+    Some(Diagnostic::new(Code::Inapplicable, message).at(&member.stream_span, "these files").help(help))
 }

@@ -11,11 +11,13 @@ mod jobs;
 mod model;
 mod mpiio;
 mod nesting;
+mod object_cache;
 mod opens;
 mod phase;
 mod place;
 mod read_ahead;
 mod selection;
+mod shaped_samples;
 pub mod speed;
 
 use std::collections::BTreeMap;
@@ -30,6 +32,8 @@ use crate::lang::spec::{
     Workload, phase_fields,
 };
 
+pub use group::inherit_fields;
+
 pub fn workload(
     mut node: Node,
     bases: Vec<String>,
@@ -40,7 +44,7 @@ pub fn workload(
 ) -> Option<Workload> {
     let has_jobs = !node.setting("jobs").is_default;
     let jobs = if has_jobs { jobs::lower(&node, running_hosts, errors)? } else { Vec::new() };
-    group::inherit_fields(&mut node, errors);
+    inherit_fields(&mut node, errors);
     selection::imply_decoding(&mut node);
     let mut fields = Fields { node: &node, errors };
     let ranks = fields.count("ranks");
@@ -57,11 +61,12 @@ pub fn workload(
         fields.missing("a `phase` block", "for example: `phase scan { read = data }`");
     }
     let sources = copies::sources(&node);
-    let lower_dataset = |node: &Node| dataset::lower(Fields { node, errors }, sources.get(node.name.as_str()).copied());
-    let mut datasets: Vec<_> = node.children_of(Kind::Dataset).map(lower_dataset).collect();
-    place::apply_default_data(&node, &mut datasets, errors);
     let models: Vec<_> =
         node.children_of(Kind::Model).map(|model| model::lower(Fields { node: model, errors }, &node, ranks)).collect();
+    let lower_dataset =
+        |node: &Node| dataset::lower(Fields { node, errors }, sources.get(node.name.as_str()).copied(), &models);
+    let mut datasets: Vec<_> = node.children_of(Kind::Dataset).map(lower_dataset).collect();
+    place::apply_default_data(&node, &mut datasets, errors);
     let placements: Vec<_> = node.children_of(Kind::Dataset).map(|node| place::placement(node, errors)).collect();
     check_folders(&node, &datasets, &models, errors);
     let host_count = hosts.as_ref().map_or(running_hosts, |hosts| hosts.0);
@@ -70,6 +75,7 @@ pub fn workload(
         dataset_nodes: by_name(&node, Kind::Dataset),
         model_nodes: by_name(&node, Kind::Model),
         datasets: &datasets,
+        models: &models,
         placements: &placements,
         ranks,
         seed: seed.unwrap_or(0),
@@ -114,7 +120,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     let mut seen = BTreeMap::<&str, &Node>::new();
     for outer in context.workload.children_of(Kind::Phase) {
         let is_group = group::is_group(outer);
-        let group = if is_group { group::lower(Fields { node: outer, errors }) } else { None };
+        let group = if is_group { group::lower(Fields { node: outer, errors }, context) } else { None };
         let mut tree = PhaseTree { group, members: Vec::new(), nested: Vec::new() };
         for (index, node) in [outer].into_iter().chain(outer.children_of(Kind::Phase)).enumerate() {
             let is_inner = index > 0;
@@ -131,6 +137,8 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
             if !is_group || (is_inner && group::is_nested(outer, node)) {
                 fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
                 fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
+                fields.forbid(&object_cache::fields(), "outside an `each`");
+                phase::check_single_delete(&mut fields);
                 let phases = if is_inner { &mut tree.nested } else { &mut tree.members };
                 phases.push(phase::lower(fields, is_inner.then_some(outer), context));
             } else if is_inner {
@@ -149,7 +157,8 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     }
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
-        group::link(&mut tree.members);
+        group::link(&mut tree.members, errors);
+        object_cache::link(&mut tree.members, context, errors);
         tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);
     }
@@ -223,25 +232,17 @@ impl<'a> Fields<'a> {
 
     /// The field's distribution, in bytes, values or nanoseconds.
     fn distribution(&self, name: &str) -> Option<Distribution> {
-        let scale = |number: Quantity| if number.dimension == Dimension::TIME { 1e9 } else { 1.0 };
-        let real = |number: Quantity| number.to_f64() * scale(number);
-        let whole = |number: Quantity| match number.dimension {
-            Dimension::TIME => Some(real(number).round() as u64),
-            _ => number.floor_u64(),
-        };
-        let distribution = match self.value(name)? {
-            Value::Number(number) => return whole(*number).map(Distribution::Fixed),
-            Value::Distribution(distribution) => distribution,
-            _ => return None,
-        };
-        let [first, second] = distribution.parameters;
-        Some(match distribution.shape {
-            Shape::Uniform if whole(first) == whole(second) => Distribution::Fixed(whole(first)?),
-            Shape::Uniform => Distribution::Uniform { low: whole(first)?, high: whole(second)? },
-            _ if second.is_zero() => Distribution::Fixed(whole(first)?),
-            Shape::Normal => Distribution::Normal { mean: real(first), stdev: real(second) },
-            Shape::Lognormal => Distribution::Lognormal { mean: real(first), stdev: real(second) },
-        })
+        distribution(self.value(name)?)
+    }
+
+    /// The items of a list, or none if the field is unset.
+    fn list(&self, name: &str) -> &'a [Value] {
+        if let Some(Value::List(items)) = self.value(name) { items } else { &[] }
+    }
+
+    fn numbers(&self, name: &str) -> Vec<f64> {
+        let number = |item: &Value| if let Value::Number(number) = item { Some(number.to_f64()) } else { None };
+        self.list(name).iter().filter_map(number).collect()
     }
 
     fn missing(&mut self, what: &str, help: &str) {
@@ -287,6 +288,28 @@ impl<'a> Fields<'a> {
             }
         }
     }
+}
+
+fn distribution(value: &Value) -> Option<Distribution> {
+    let scale = |number: Quantity| if number.dimension == Dimension::TIME { 1e9 } else { 1.0 };
+    let real = |number: Quantity| number.to_f64() * scale(number);
+    let whole = |number: Quantity| match number.dimension {
+        Dimension::TIME => Some(real(number).round() as u64),
+        _ => number.floor_u64(),
+    };
+    let distribution = match value {
+        Value::Number(number) => return whole(*number).map(Distribution::Fixed),
+        Value::Distribution(distribution) => distribution,
+        _ => return None,
+    };
+    let [first, second] = distribution.parameters;
+    Some(match distribution.shape {
+        Shape::Uniform if whole(first) == whole(second) => Distribution::Fixed(whole(first)?),
+        Shape::Uniform => Distribution::Uniform { low: whole(first)?, high: whole(second)? },
+        _ if second.is_zero() => Distribution::Fixed(whole(first)?),
+        Shape::Normal => Distribution::Normal { mean: real(first), stdev: real(second) },
+        Shape::Lognormal => Distribution::Lognormal { mean: real(first), stdev: real(second) },
+    })
 }
 
 fn word<W: Word>(node: &Node, name: &str) -> Option<W> {

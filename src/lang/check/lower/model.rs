@@ -4,21 +4,28 @@ use super::{Fields, place};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::Value;
-use crate::lang::spec::{Checkpoint, Model, Node, State, Transformer};
+use crate::lang::spec::{Checkpoint, CheckpointLayout, Model, Node, State, Transformer};
 
 const DIMENSIONS: [&str; 6] = ["layers", "hidden", "ffn", "heads", "kv_heads", "vocab"];
+const OPTIONAL_DIMENSIONS: [&str; 3] = ["head_size", "experts", "tied_embeddings"];
 /// This limit keeps every sum of a checkpoint's bytes within 64 bits.
 const MAX_PARAMETERS: u128 = 1 << 50;
 const MAX_RANKS: u128 = 1 << 24;
+/// Planning goes through the tensors of each rank, which takes a few seconds for this many ranks.
+const MAX_RANKS_WITH_TENSORS: u64 = 1 << 17;
 
 pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<Model> {
-    let state = state(&mut fields);
+    let mut state = state(&mut fields);
     fields.refuse_none("keep", "the newest checkpoint always stays; write `keep = 1`, or `keep = all` for the default");
     let path = place::relative(&mut fields, "path", "a folder");
     let root = place::root(&mut fields);
     let tensor_parallel = fields.count("tensor_parallel")?;
     let pipeline_parallel = fields.count("pipeline_parallel")?;
     let data_parallel = data_parallel(&mut fields, workload, ranks?, tensor_parallel * pipeline_parallel)?;
+    if let Some(State::Transformer(model)) = &mut state {
+        // The last stage of a pipeline keeps a copy of the embedding.
+        model.tied_embeddings &= pipeline_parallel == 1;
+    }
     let checkpoint = Checkpoint {
         state: state?,
         tensor_parallel,
@@ -27,6 +34,7 @@ pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<
         zero: fields.count("zero")?,
         ranks: ranks?,
         seed: fields.count("seed")?,
+        layout: fields.word("layout")?,
     };
     if let Some(message) = misfit(&checkpoint) {
         fields.errors.push(Diagnostic::new(Code::OutOfRange, message).at(&fields.node.span, "this model"));
@@ -39,25 +47,35 @@ pub fn lower(mut fields: Fields, workload: &Node, ranks: Option<u64>) -> Option<
         connection: place::connection(&mut fields, root.as_ref()?.as_deref()),
         root: root?,
         keep: fields.count("keep"),
+        parallelism: checkpoint.parallelism(),
         checkpoint,
     })
 }
 
 fn state(fields: &mut Fields) -> Option<State> {
     if fields.is_set("size") {
-        let mut parts = [&DIMENSIONS[..], &["weights"]].concat();
+        let mut parts = [&DIMENSIONS[..], &OPTIONAL_DIMENSIONS, &["parameters", "weights"]].concat();
         if fields.value("optimizer") != Some(&Value::None) {
             parts.push("optimizer");
         }
         fields.forbid(&parts, "beside `size`, which is the total");
         return fields.count("size").map(State::Bytes);
     }
+    fields.refuse_none("weights", "a checkpoint always holds the weights; write `weights = fp16` for the default");
+    if fields.is_set("parameters") {
+        fields.forbid(&[&DIMENSIONS[..], &OPTIONAL_DIMENSIONS].concat(), "beside `parameters`, which is the total");
+        let count = fields.count("parameters")?;
+        return Some(State::Parameters {
+            count,
+            weights: fields.word("weights")?,
+            optimizer: fields.word("optimizer"),
+        });
+    }
     let unset: Vec<&str> = DIMENSIONS.into_iter().filter(|name| !fields.is_set(name)).collect();
     if !unset.is_empty() {
         let what = if unset.len() == DIMENSIONS.len() { "a size".into() } else { human::quoted(unset, "and") };
-        fields.missing(&what, &format!("give `size`, or all of {}", human::quoted(DIMENSIONS, "and")));
+        fields.missing(&what, &format!("give `size`, `parameters`, or all of {}", human::quoted(DIMENSIONS, "and")));
     }
-    fields.refuse_none("weights", "a checkpoint always holds the weights; write `weights = fp16` for the default");
     let [layers, hidden, ffn, heads, kv_heads, vocab] = DIMENSIONS.map(|name| fields.count(name));
     Some(State::Transformer(Transformer {
         layers: layers?,
@@ -68,6 +86,9 @@ fn state(fields: &mut Fields) -> Option<State> {
         vocab: vocab?,
         weights: fields.word("weights")?,
         optimizer: fields.word("optimizer"),
+        head_size: fields.count("head_size"),
+        experts: fields.count("experts"),
+        tied_embeddings: fields.flag("tied_embeddings")?,
     }))
 }
 
@@ -113,6 +134,12 @@ fn misfit(checkpoint: &Checkpoint) -> Option<String> {
     }
     if checkpoint.files() > 1 << 22 {
         return Some("a checkpoint has at most 2^22 files".into());
+    }
+    if checkpoint.layout != CheckpointLayout::Flat && checkpoint.ranks > MAX_RANKS_WITH_TENSORS {
+        return Some(format!(
+            "a checkpoint made of tensors has at most {} ranks",
+            human::count(MAX_RANKS_WITH_TENSORS)
+        ));
     }
     checkpoint.lengths().any(|len| len == 0).then(|| "the model is too small to give each rank a part".into())
 }

@@ -7,10 +7,10 @@ use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
 use crate::base::units::Bytes;
-use crate::lang::expr::{Dimension, Split, Stage, Value};
+use crate::lang::expr::{Dimension, Shard, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Node, Phase, Placement, Rate,
-    Steps, Target, Verb, Word, WriteSyncs, phase_fields,
+    AppliesTo, Arrivals, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Model, Node, Phase,
+    Placement, Rate, Readers, Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
 pub struct Context<'a> {
@@ -20,6 +20,7 @@ pub struct Context<'a> {
     /// The index and the block of each model, by name.
     pub model_nodes: BTreeMap<&'a str, (usize, &'a Node)>,
     pub datasets: &'a [Option<Dataset>],
+    pub models: &'a [Option<Model>],
     pub placements: &'a [Placement],
     pub ranks: Option<u64>,
     pub seed: u64,
@@ -35,7 +36,7 @@ struct Object {
 
 /// `parent` is the enclosing phase.
 pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Option<Phase> {
-    let nesting = nesting::lower(&mut fields, parent);
+    let nesting = nesting::lower(&mut fields, parent, context);
     let (verb_word, verb) = verb(&mut fields)?;
     let steps = steps(&mut fields, verb_word, context);
     read_ahead::check_inline(&mut fields, steps.as_ref());
@@ -81,6 +82,14 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         stages.iter().find_map(|(stage, _)| if let Stage::Coalesce { gap } = stage { Some(Bytes(*gap)) } else { None });
     opens::check(&mut fields, verb, coalesce_gap.is_some());
     let syncs = write_syncs(&mut fields)?;
+    let replicas = replicas(&mut fields, context);
+    let readers = if let (Target::Model(index), Verb::Read) = (target, verb) {
+        let is_per_host = context.models[index].as_ref().is_some_and(|model| model.is_per_host);
+        fields.word("readers").or(Some(if is_per_host { Readers::Writers } else { Readers::All }))
+    } else {
+        None
+    };
+    let arrivals = arrivals(&mut fields)?;
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
@@ -134,8 +143,36 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
             Dimension::BANDWIDTH => Rate::Bytes(rate.to_f64()),
             _ => Rate::Requests(rate.to_f64()),
         }),
+        arrivals,
         shift: shift(&fields, context)?,
+        replicas,
+        readers,
     })
+}
+
+pub fn arrivals(fields: &mut Fields) -> Option<Arrivals> {
+    if !fields.is_set("rate") {
+        fields.forbid(&["arrivals"], "without `rate`");
+    }
+    fields.word("arrivals")
+}
+
+fn replicas(fields: &mut Fields, context: &Context) -> Option<u64> {
+    let replicas = fields.count("replicas")?;
+    let ranks = context.ranks?;
+    fields.forbid(&["batch"], "beside `replicas`, which load a model and take no steps");
+    if !ranks.is_multiple_of(replicas) {
+        let message = format!("{} do not divide evenly among {replicas} replicas", human::counted(ranks, "rank"));
+        fields.reject(Code::OutOfRange, "replicas", message, format!("use {} ranks", ranks.next_multiple_of(replicas)));
+    }
+    Some(replicas)
+}
+
+/// Refuses several epochs of a `delete` that is no member. A member may remove what another writes in each epoch.
+pub fn check_single_delete(fields: &mut Fields) {
+    if fields.is_set("delete") && fields.count("epochs") != Some(1) {
+        fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
+    }
 }
 
 fn write_syncs(fields: &mut Fields) -> Option<WriteSyncs> {
@@ -195,9 +232,6 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     fields.forbid(&phase_fields(|usage| usage.applies_to.excludes_verb(first)), &format!("to `{first}`"));
     if verb == Verb::Write {
         fields.refuse_none("fsync", "write `fsync = false` for no sync, or `fsync = true` for the default");
-    }
-    if verb == Verb::Delete && fields.count("epochs") != Some(1) {
-        fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
     }
     if verb == Verb::List && fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
         let message = "a `rate` in bytes does not apply to `list`, which moves none".into();
@@ -271,6 +305,23 @@ fn pack_problem(stages: &[(Stage, Span)], position: usize, verb: Verb) -> Option
     }
 }
 
+/// Why the `shard(slices)` at `position` does not apply, and what to do about that.
+fn slices_problem(stages: &[(Stage, Span)], position: usize, verb_word: &str) -> Option<(String, &'static str)> {
+    let reshapes = |stage: &Stage| match stage {
+        Stage::Split(split) => *split != Split::Samples,
+        _ => matches!(stage, Stage::Group(_) | Stage::Pack(_) | Stage::Slice { .. } | Stage::Coalesce { .. }),
+    };
+    if verb_word != "read" {
+        Some(("only reads take slices".into(), "use `shard`"))
+    } else if let Some((other, _)) = stages.iter().find(|(stage, _)| reshapes(stage)) {
+        Some((format!("it does not combine with `{other}`"), "remove one of the two stages"))
+    } else if !stages[..position].iter().any(|(stage, _)| *stage == Stage::Split(Split::Samples)) {
+        Some(("its units must be single tensors".into(), "put `samples` before it"))
+    } else {
+        None
+    }
+}
+
 fn check_stages(
     stages: &[(Stage, Span)],
     verb_word: &str,
@@ -287,6 +338,9 @@ fn check_stages(
         let problem = match (stage, finest) {
             _ if verb == Verb::List && !matches!(stage, Stage::Shard(_)) => {
                 Some(("`list` walks all folders, and takes only `shard`".into(), "remove this stage"))
+            }
+            (Stage::Shard(Shard::Slices), _) if let Some(problem) = slices_problem(stages, position, verb_word) => {
+                Some(problem)
             }
             (Stage::Pack(_), _) => pack_problem(stages, position, verb),
             (Stage::Partitions(_), _) if position > 0 => {
