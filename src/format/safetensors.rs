@@ -9,8 +9,8 @@ use super::Corruption;
 use super::about::{About, Array};
 use super::interface::{FileFormat, Implementation, Index, RecordDecoder, RecordFormat};
 use super::layout::{Detail, Listing, Records};
-use super::tensor_slice::TensorAxis;
 use super::source::{Store, little};
+use super::tensor_slice::TensorAxis;
 use super::window::{GeneratedFile, Window};
 use crate::lang::spec::format_types::Safetensors;
 use crate::lang::spec::{Container, Content, Described, Descriptor, Element, OnDisk, Precision, Sample, Word};
@@ -122,7 +122,9 @@ impl FileFormat for Safetensors {
         });
         let tensor_axes = tensors.iter().map(|tensor| TensorAxis::of(&tensor.name, &tensor.shape)).collect();
         Ok(Index {
-            layout: Records { header, ..listing.finish(object.size()) }.with(Detail { tensor_axes, ..Detail::default() }).into(),
+            layout: Records { header, ..listing.finish(object.size()) }
+                .with(Detail { tensor_axes, ..Detail::default() })
+                .into(),
             about: About { array, ..About::default() },
         })
     }
@@ -133,7 +135,8 @@ impl RecordFormat for Safetensors {
         let header = header(content, file).len() as u64;
         let tensors = (0..content.samples_per_file).map(|row| generated_tensor(content, file, row));
         let tensor_axes = tensors.map(|(name, shape)| TensorAxis::of(&name, &shape)).collect();
-        Records { header, ..Records::back_to_back(content, file, header) }.with(Detail { tensor_axes, ..Detail::default() })
+        Records { header, ..Records::back_to_back(content, file, header) }
+            .with(Detail { tensor_axes, ..Detail::default() })
     }
 
     fn fill_window(&self, generated: &GeneratedFile, window: &mut Window) {

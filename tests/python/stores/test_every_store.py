@@ -97,6 +97,31 @@ def test_checkpoints_are_saved_kept_and_loaded(store):
     assert (cleaned["files"], cleaned["exists"]) == (2 * 2, False)
 
 
+@pytest.mark.parametrize("layout", ["torch_save", "distributed"])
+def test_checkpoints_made_of_tensors_load_on_every_replica(store, layout):
+    store.workload(f"""ranks = 2
+        model m {{ layers = 1; hidden = 64; ffn = 128; heads = 4; kv_heads = 4; vocab = 100; layout = {layout} }}
+        phase save {{ save = m }}
+        phase load {{ load = m; decode = verify }}""")
+    save, load = store.run("exec")["phases"]
+    parameters = 2 * 100 * 64 + 4 * 64 * 64 + 3 * 64 * 128 + 3 * 64
+    assert (save["bytes"], load["bytes"]) == (14 * parameters, 2 * 14 * parameters)
+    assert not store.run("clean")["datasets"][0]["exists"]
+
+
+def test_an_object_cache_evicts_and_ends_empty(store):
+    store.workload("""dataset entries { format = raw; files = 12; file_size = 1 kB }
+        phase serve {
+          each = [put, get, evict]
+          phase put { write = entries }
+          phase get { read = entries; times = 2; decode = verify }
+          phase evict { delete = entries; capacity = 5 kB }
+        }""")
+    members = store.run("exec")["phases"][1:]
+    assert [member["requests"] for member in members] == [12, 24, 7]
+    assert store.run("clean")["datasets"][0]["files"] == 0
+
+
 def test_each_empty_file_takes_one_request(store):
     store.workload("""dataset data { format = raw; files = 5; file_size = 0 }
         phase make { write = data }
