@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::support::sandbox::{LATENCY, Sandbox, assert_close, codes, engines};
+use crate::support::simulation::assert_near;
 
 /// Every object is one request, and one user makes one turn after another.
 fn cache(objects: u64) -> Sandbox {
@@ -23,18 +24,13 @@ fn requests(result: &Value) -> [u64; 4] {
     [1, 2, 3, 4].map(|member| result["phases"][member]["requests"].as_u64().unwrap())
 }
 
-#[track_caller]
-fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-    assert!((actual / expected - 1.0).abs() < tolerance, "{actual} is not {expected}");
-}
-
 #[test]
 fn a_turn_reads_the_earlier_turns_of_its_conversation() {
     let sandbox = cache(20_000);
     let [recalled, others @ ..] = requests(&sandbox.simulate("w.wl --set p.get.times=2.5"));
     // The earlier turns are geometric, with a mean of 0.8 / 0.2.
-    assert_near(recalled as f64, 4.0 * 20_000.0, 0.06);
-    assert_near(others[1] as f64, 50_000.0, 0.01);
+    assert_near(&recalled.into(), 4.0 * 20_000.0, 0.06);
+    assert_near(&others[1].into(), 50_000.0, 0.01);
     assert_eq!([others[0], others[2]], [20_000, 0]);
     assert_eq!(requests(&sandbox.simulate("w.wl --set p.get.max_size=999B"))[2], 0);
     // All turns arrive at once, so only the first few have not queued for long.
@@ -65,9 +61,9 @@ fn concurrency_limits_the_writers_and_p95_is_of_whole_objects() {
     let sandbox = cache(400);
     let sets = "--set p.recall.continues=0% --set p.workers=8 --set p.put.concurrency=2 --set p.get.request=250B";
     let result = sandbox.simulate(&format!("w.wl {sets} --set p.get.times=0"));
-    assert_near(result["phases"][0]["seconds"].as_f64().unwrap(), 200.0 * LATENCY, 0.02);
+    assert_near(&result["phases"][0]["seconds"], 200.0 * LATENCY, 0.02);
     let figures = &sandbox.simulate(&format!("w.wl {sets} --set ranks=2"))["phases"][0]["object_cache"];
-    assert_near(figures["read_p95"].as_f64().unwrap(), 4.0 * LATENCY, 0.01);
+    assert_near(&figures["read_p95"], 4.0 * LATENCY, 0.01);
     // On each rank, a turn spends one request on its write and eight on its reads. The wait for `concurrency` is left out.
     assert_close(&figures["turns_per_storage_second"], 2.0 / (9.0 * LATENCY));
 }
@@ -111,8 +107,8 @@ fn random_arrivals_queue_as_a_poisson_process_does() {
     ));
     for (arrivals, latency) in [("even", LATENCY), ("random", 1.5 * LATENCY)] {
         let phase = &sandbox.simulate(&format!("w.wl --set p.arrivals={arrivals}"))["phases"][0];
-        assert_near(phase["latency"]["mean"].as_f64().unwrap(), latency, 0.03);
-        assert_near(phase["requests_per_second"].as_f64().unwrap(), 0.5 / LATENCY, 0.02);
+        assert_near(&phase["latency"]["mean"], latency, 0.03);
+        assert_near(&phase["requests_per_second"], 0.5 / LATENCY, 0.02);
     }
 }
 
@@ -125,9 +121,9 @@ fn the_kv_cache_has_the_official_objects_and_reads() {
     let plan = sandbox.json(&format!("plan {KV_CACHE}"));
     let figure = |member: usize, key: &str| plan["phases"][member][key].as_f64().unwrap();
     let tokens = 0.625 * (4.02 * 2304.0 + 2.01 * 14_548.0 + 1.34 * 10_240.0) / (4.02 + 2.01 + 1.34);
-    assert_near(figure(2, "bytes_per_epoch") / figure(2, "samples_per_epoch"), tokens * 131_072.0, 0.001);
+    assert_near(&(figure(2, "bytes_per_epoch") / figure(2, "samples_per_epoch")).into(), tokens * 131_072.0, 0.001);
     assert_near(
-        (figure(1, "bytes_per_epoch") + figure(3, "bytes_per_epoch")) / figure(2, "bytes_per_epoch"),
+        &((figure(1, "bytes_per_epoch") + figure(3, "bytes_per_epoch")) / figure(2, "bytes_per_epoch")).into(),
         8.4,
         0.03,
     );
@@ -156,7 +152,7 @@ fn the_kv_cache_is_scored_by_mean_bandwidth_and_the_worst_p95() {
     let [first, second] = of_runs("read_bytes_per_second");
     assert_close(&lint["score"]["option_1_read_bytes_per_second"], (first + second) / 2.0);
     let [first, second] = of_runs("sync_p95");
-    assert_near(lint["score"]["option_1_write_p95_seconds"].as_f64().unwrap(), first.max(second), 1e-3);
+    assert_near(&lint["score"]["option_1_write_p95_seconds"], first.max(second), 1e-3);
 }
 
 #[test]
@@ -168,7 +164,7 @@ fn each_client_of_the_kv_cache_brings_its_users_for_the_whole_time() {
         let option = result["phases"].as_array().unwrap().iter().find(|phase| phase["name"] == "option_3").unwrap();
         // The option has 70 users, and its pause takes none of its time.
         let turns = f64::from(ranks) * 70.0 * 5.0 * (4.02 + 2.01 + 1.34) / 3.0;
-        assert_near(option["turns"].as_f64().unwrap(), turns, 0.1);
+        assert_near(&option["turns"], turns, 0.1);
     }
 }
 

@@ -1,8 +1,7 @@
 //! What `plan` and `simulate` make of the kernel's read-around under `io = mmap`.
 
-use serde_json::Value;
-
 use crate::support::sandbox::Sandbox;
+use crate::support::simulation::assert_near;
 
 const WINDOW: f64 = 131_072.0;
 
@@ -18,10 +17,6 @@ fn random_pages(pages: u64, open: &str) -> Sandbox {
           batch = 10; steps = 50; prefetch = 0; compute = 10 ms; io = mmap; open = {open}; min_au = 1%
         }}"
     ))
-}
-
-fn assert_near(figure: &Value, expected: f64, tolerance: f64) {
-    assert!((figure.as_f64().unwrap() / expected - 1.0).abs() <= tolerance, "{figure} is not {expected}");
 }
 
 #[test]
