@@ -103,7 +103,7 @@ impl Case<'_> {
     }
 
     pub fn client_cpu(&self) -> Option<Limit> {
-        if !self.is_cpu_bound() {
+        if !self.is_cpu_bound() || self.is_mostly_backing_off() {
             return None;
         }
         let result = self.result;

@@ -18,6 +18,9 @@ impl Case<'_> {
         if allowed >= floor && (!explains_all || allowed >= FULL_AU) {
             return None;
         }
+        if !explains_all && self.is_mostly_backing_off() {
+            return None;
+        }
         let count = format!("The cores allow an AU of {}: {}.", percent(allowed), shortage.describe());
         let is_preprocess = shortage.for_preprocess > shortage.needed / 2.0;
         if !is_preprocess

@@ -29,6 +29,11 @@ fn reaching_storage(subject: &Subject) -> (f64, f64) {
 }
 
 impl Case<'_> {
+    /// Whether the requests spent most of their time in the waits before retries. More CPU would not shorten those.
+    pub fn is_mostly_backing_off(&self) -> bool {
+        self.result.store.as_ref().is_some_and(|store| store.backoff_seconds > 0.5 * self.io_seconds())
+    }
+
     /// A store refused requests or failed them, and repeating them cost much of the time.
     pub fn retries(&self) -> Option<Limit> {
         let store = self.result.store.as_ref().filter(|store| store.retries > 0)?;
