@@ -58,10 +58,10 @@ mod storage;
 
 pub use analysis::is_results;
 pub use api::{
-    DEFAULT_DATA, DetailedPlan, Event, Formatted, Hosts, InferOptions, InspectOptions, JobEvent, Listener, Listing,
-    MaxOptions, RecordOptions, Recorded, Report, RunOptions, Saved, Simulation, Starter, SweepOptions,
-    bundled_workloads, compare, compare_with_job, explain, import_recording, init, inspect, is_recording, is_trace,
-    probe, process, record, source_files, text,
+    DEFAULT_DATA, DetailedPlan, Event, Formatted, HostList, Hosts, InferOptions, InspectOptions, JobEvent, Listener,
+    Listing, MaxOptions, MinOptions, RecordOptions, Recorded, Report, RunOptions, Saved, Simulation, Starter,
+    SweepOptions, bundled_workloads, compare, compare_with_job, explain, import_recording, init, inspect, is_recording,
+    is_trace, probe, process, record, source_files, text,
 };
 pub use compiler::{Compiler, Error, Workload};
 pub use engine::Engine;
@@ -69,6 +69,6 @@ pub use engine::Engine;
 pub use lsp::serve as serve_lsp;
 pub use plan::{DatasetPlan, PhasePlan, Plan};
 pub use result::{
-    BundledList, Comparison, Conversion, DataChanges, Finding, Inspection, JobComparison, JobFigure, Lint, PhaseResult,
-    Probed, Progress, RunResult, Search, Series, Status, Sweep, Warning,
+    BundledList, Comparison, Conversion, DataChanges, Finding, Inspection, JobComparison, JobFigure, Lint, Minimum,
+    PhaseResult, Probed, Progress, RunResult, Search, Series, Status, Sweep, Warning,
 };

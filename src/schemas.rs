@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::plan::Plan;
 use crate::result::{
-    BundledList, Comparison, Conversion, DataChanges, Inspection, JobComparison, Lint, Probed, RunResult, Search,
-    Series, Sweep,
+    BundledList, Comparison, Conversion, DataChanges, Inspection, JobComparison, Lint, Minimum, Probed, RunResult,
+    Search, Series, Sweep,
 };
 
 /// Documents of earlier releases lack these keys, so no schema may require them.
@@ -48,11 +48,12 @@ fn schema<T: JsonSchema>(name: &str) -> Value {
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
     type Make = fn(&str) -> Value;
-    let all: [(&str, Make); 15] = [
+    let all: [(&str, Make); 16] = [
         ("plan", schema::<Plan>),
         ("result", schema::<RunResult>),
         ("lint", schema::<Lint>),
         ("max", schema::<Search>),
+        ("min", schema::<Minimum>),
         ("sweep", schema::<Sweep>),
         ("compare", schema::<Comparison>),
         ("fit", schema::<JobComparison>),

@@ -23,7 +23,11 @@ pub fn slowdown(subject: &Subject) -> f64 {
     let samples_per_worker = if steps.order == Order::Strict { samples_per_unit } else { 1.0 };
     let workers_for = |batches: u64| {
         let fitting = (batches as f64 * steps.batch as f64 / samples_per_worker).ceil();
-        fitting.min(units).min(phase.workers as f64).max(1.0)
+        if phase.service.is_some() {
+            phase.workers_per_rank()
+        } else {
+            fitting.min(units).min(phase.workers as f64).max(1.0)
+        }
     };
     let workers = workers_for(steps.prefetch);
 

@@ -13,9 +13,9 @@ use crate::dataset::{Purpose, sizes_unlike_dlios};
 use crate::engine::Engine;
 use crate::lang::spec;
 use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
-use crate::result::{self, Finding, Host, Lint, PhaseStatus, Progress, RunResult, Status};
+use crate::result::{self, Finding, Host, Lint, PhaseStatus, Progress, RunResult, Status, Warning};
 use crate::run::traces::Traces;
-use crate::run::{Session, execute, limits, locations, sequence, simulate, stores, warnings};
+use crate::run::{Session, execute, limits, locations, sequence, shift, simulate, stores, warnings};
 use crate::storage::remote;
 
 impl Workload {
@@ -46,7 +46,9 @@ impl Workload {
     ) -> Result<RunResult, Error> {
         let data = spec::location(&options.data).map_err(Error::one)?;
         let retries_before = remote::retries_so_far();
-        let spec = &self.as_run(&data, options)?;
+        let mut spec = self.as_run(&data, options)?;
+        let (options, shift_warnings) = &place_on_hosts(&mut spec, options)?;
+        let spec = &spec;
         let _scope = options.cancel.enter_scope();
         let phases = ChosenPhases::new(spec, &options.phases).map_err(Error::one)?;
         let comm = &options.comm;
@@ -58,7 +60,6 @@ impl Workload {
             let error = Diagnostic::new(Code::Unsupported, "wlrun measures storage only on Linux");
             return Err(Error::one(error.help("`plan`, `lint` and `simulate` work here too")));
         }
-        spec.parts().iter().try_for_each(|part| limits::check_hosts(part, comm)).map_err(Error::one)?;
         let mut session = options.session(&data, progress);
         let files = locations::check_parents_exist(spec, Some(&phases), &data)
             .and_then(|()| stores::connect_all(spec, &data))
@@ -66,6 +67,7 @@ impl Workload {
         let plan = Plan::new(spec, files.as_ref().unwrap_or(&plan::generated_files(spec))).map_err(Error::all)?;
         let cpu_before = host::cpu_time();
         let mut result = self.blank_result(spec, &phases, plan.clone(), comm, &data);
+        result.warnings.extend_from_slice(shift_warnings);
         result.simulated = options.engine == Engine::Null;
         let ran = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
@@ -191,6 +193,16 @@ impl Workload {
             resolved_workload: spec.settings.to_source(),
         }
     }
+}
+
+/// Gives the hosts of a real run their roles, and fits each `shift` to their machines.
+fn place_on_hosts(spec: &mut spec::BoundWorkload, options: &RunOptions) -> Result<(RunOptions, Vec<Warning>), Error> {
+    if options.simulation.is_some() {
+        return Ok((options.clone(), Vec::new()));
+    }
+    let comm = options.comm.with_trainers(limits::trainers(spec, &options.comm)?);
+    let warnings = shift::by_machines(spec, &comm);
+    Ok((RunOptions { comm, ..options.clone() }, warnings))
 }
 
 /// Adds the verdict on each floor, and the diagnosis.

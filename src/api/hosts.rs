@@ -34,6 +34,11 @@ impl Hosts {
         (!launch.variable.is_empty()).then_some(launch.processes)
     }
 
+    /// Fails under a launcher that wlrun cannot join, such as torchrun. The error repeats `command` in a form that works.
+    pub fn check_launcher(command: &str) -> Result<(), Error> {
+        Ok(cluster::check_joinable(command)?)
+    }
+
     /// Starts MPI. A fault on any host sets `cancel`, and so does a host that is silent for `timeout`.
     pub fn join(&mut self, cancel: Arc<AtomicBool>, timeout: Duration) -> Result<(), Error> {
         self.cancel = Cancel(cancel);

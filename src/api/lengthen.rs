@@ -1,4 +1,4 @@
-//! Makes a trial of `max` long enough that neither its prefetch nor its first step decides the answer.
+//! Makes a trial of a search long enough that neither its prefetch nor its first step decides the answer.
 
 use crate::base::diagnostic::Code;
 use crate::base::host;
@@ -22,6 +22,13 @@ pub struct Lengthening<'a> {
     pub steps_per_prefetch: u64,
     pub may_add_files: bool,
     pub is_simulated: bool,
+}
+
+/// The steps that a phase's service can feed from the splits and buffers that it holds at once.
+pub fn steps_ahead_in_service(workload: &Workload, phase: &BoundPhase) -> u64 {
+    let Some(service) = &phase.service else { return 0 };
+    let planned = || Some(Plan::sketch(&workload.spec).ok()?.phase(&phase.name)?.service.as_ref()?.steps_ahead);
+    planned().unwrap_or((service.buffer * service.workers).div_ceil(service.ranks))
 }
 
 impl Lengthening<'_> {
@@ -51,7 +58,8 @@ impl Lengthening<'_> {
         if phase.steps.is_none() {
             return 0;
         }
-        phase.batches_ahead().saturating_add(1).saturating_mul(self.steps_per_prefetch)
+        let ahead = phase.batches_ahead().saturating_add(steps_ahead_in_service(self.workload, phase));
+        ahead.saturating_add(1).saturating_mul(self.steps_per_prefetch)
     }
 
     fn path(&self, phase: &BoundPhase, field: &str) -> String {

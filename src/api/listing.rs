@@ -190,7 +190,7 @@ fn for_each_share(
                     schedules[0] = schedules[0].with_checkpoint(number);
                 }
                 let epoch = plan::epochs_together(&schedules, index)?.swap_remove(member);
-                for rank in ranks.start..ranks.end.min(part.ranks) {
+                for rank in ranks.start..ranks.end.min(epoch.schedule.ranks) {
                     visit(
                         Place { job, phase: &phase.name, epoch: index, rank },
                         part,

@@ -6,7 +6,7 @@ use super::profile;
 use super::record::{self, is_recording};
 use super::recorded_data::RecordedData;
 use super::saving::files::write_whole;
-use super::saving::folder::{MAX, REPORT, RESULT, SERIES, is_wlrun_page};
+use super::saving::folder::{MAX, MIN, REPORT, RESULT, SERIES, is_wlrun_page};
 use super::saving::sweep::{self, MANIFEST};
 use crate::analysis::compare as comparing;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -14,7 +14,7 @@ use crate::compiler::{Compiler, Error};
 use crate::infer;
 use crate::interop::results::{damaged, read_bounded};
 use crate::report::html;
-use crate::result::{Comparison, Finding, JobComparison, RunResult, Search};
+use crate::result::{Comparison, Finding, JobComparison, RunResult};
 
 const COMPARISON: &str = "comparison.html";
 
@@ -115,10 +115,11 @@ fn page(path: &Path, notes: &mut Vec<Finding>) -> Result<String, Diagnostic> {
         return Ok(html::sweep(&sweep));
     }
     let search = folder_of(path).join(MAX);
+    let minimum = folder_of(path).join(MIN);
+    let is_of_folder = path.is_dir() || path.ends_with(RESULT);
     match &load(path, notes)?[..] {
-        [run] if (path.is_dir() || path.ends_with(RESULT)) && search.is_file() => {
-            Ok(html::search(&load_search(&search)?, run))
-        }
+        [run] if is_of_folder && search.is_file() => Ok(html::search(&load_search(&search)?, run)),
+        [run] if is_of_folder && minimum.is_file() => Ok(html::minimum(&load_search(&minimum)?, run)),
         [run] => Ok(html::run(run)),
         runs => {
             comparing::check_alike(path, runs)?;
@@ -138,7 +139,7 @@ fn load(path: &Path, notes: &mut Vec<Finding>) -> Result<Vec<RunResult>, Diagnos
     Ok(runs)
 }
 
-fn load_search(path: &Path) -> Result<Search, Diagnostic> {
+fn load_search<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Diagnostic> {
     let bytes = read_bounded(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
     serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error))
 }

@@ -10,7 +10,9 @@ use crate::base::diagnostic::{self, Code, Diagnostic};
 use crate::base::{human, json};
 use crate::compiler::Error;
 use crate::report;
-use crate::result::{BundledList, Comparison, DataChanges, JobComparison, Lint, RunResult, Search, Status, Sweep};
+use crate::result::{
+    BundledList, Comparison, DataChanges, JobComparison, Lint, Minimum, RunResult, Search, Status, Sweep,
+};
 
 /// Writes each control character other than a line break or a tab as an escape, so that a terminal does not obey it.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
@@ -60,6 +62,13 @@ impl Saved<Search> {
     /// The report that `wlrun max` prints.
     pub fn to_text(&self, colour: bool) -> String {
         report::search(&self.value, &self.paths, colour)
+    }
+}
+
+impl Saved<Minimum> {
+    /// The report that `wlrun min` prints.
+    pub fn to_text(&self, colour: bool) -> String {
+        report::minimum(&self.value, &self.paths, colour)
     }
 }
 

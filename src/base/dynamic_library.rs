@@ -19,3 +19,19 @@ macro_rules! call_symbol {
 }
 
 pub(crate) use call_symbol;
+
+/// Opens the first of `names` that loads. The error says why a library that exists could not be loaded.
+pub fn open_first<L>(names: &[String], open: impl Fn(&String) -> Result<L, libloading::Error>) -> Result<L, String> {
+    let mut reason = None;
+    for name in names {
+        let error = match open(name) {
+            Ok(library) => return Ok(library),
+            Err(error) => std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
+        };
+        let is_absent = error.starts_with(&format!("{name}: cannot open shared object file: No such file"));
+        if !is_absent {
+            reason.get_or_insert(format!("{name} cannot be loaded: {error}"));
+        }
+    }
+    Err(reason.unwrap_or_else(|| format!("{} cannot be loaded", super::human::series(names, "or"))))
+}

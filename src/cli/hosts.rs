@@ -1,11 +1,12 @@
 //! Under `mpirun` or `srun`, the first process runs the command, and the others follow it.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use wlrun::{Error, Hosts, RunOptions, Simulation, Workload};
+use wlrun::{Error, HostList, Hosts, RunOptions, Simulation, Workload, text};
 
 use super::args::{Launching, Running, Shared};
 use super::last_resort::catch_signals;
@@ -25,17 +26,55 @@ fn has_several_processes() -> bool {
     Hosts::launched().is_some_and(|processes| processes > 1)
 }
 
+fn check_launcher() -> Result<(), Error> {
+    let arguments = std::env::args_os().skip(1).map(|argument| text::shell_word(&argument.to_string_lossy()));
+    Hosts::check_launcher(&text::mask_secrets(&format!("wlrun {}", arguments.collect::<Vec<_>>().join(" "))))
+}
+
+/// Replaces this process with `mpirun`, so that signals and the exit status pass through. Returns only with an error.
+fn become_mpirun(hosts: &HostList) -> Result<(), Error> {
+    if has_several_processes() {
+        return Err(Error::usage("a launcher has already started several processes")
+            .help("leave out `--hosts`, or the launcher"));
+    }
+    let mut arguments = Vec::new();
+    let mut given = std::env::args_os().skip(1);
+    while let Some(argument) = given.next() {
+        let word = argument.to_string_lossy();
+        text::check_argument(&word)?;
+        match word.split_once('=').map_or(&*word, |(flag, _)| flag) {
+            "--hosts" | "--hostfile" if word.contains('=') => {}
+            "--hosts" | "--hostfile" => _ = given.next(),
+            _ => arguments.push(argument),
+        }
+    }
+    let mut mpirun = hosts.command(&arguments)?;
+    let error = mpirun.exec();
+    Err(Error::usage(&format!("cannot run {}: {error}", mpirun.get_program().display())))
+}
+
 impl Launch {
     pub fn join(&mut self, args: &Launching) -> Result<(), Error> {
+        let list = match (&args.hosts, &args.hostfile) {
+            (Some(list), _) => Some(HostList::parse(list)?),
+            (_, Some(path)) => Some(HostList::read(path)?),
+            _ => None,
+        };
+        if let Some(list) = list {
+            return become_mpirun(&list);
+        }
+        check_launcher()?;
         self.cancel = catch_signals()?;
         if has_several_processes() { self.start_mpi(args) } else { Ok(()) }
     }
 
     /// Prepares a command that must run as one process, and fails under a launcher with several.
     pub fn require_single_process(&mut self) -> Result<(), Error> {
-        if has_several_processes() {
+        if has_several_processes() || check_launcher().is_err() {
             let error = Error::usage("simulations and probes run as one process");
-            return Err(error.help("leave out the launcher; a simulation takes its hosts from `cluster.hosts`"));
+            return Err(error.help(
+                "leave out the launcher, or set `WLRUN_ALONE=1`; a simulation takes its hosts from `cluster.hosts`",
+            ));
         }
         self.cancel = catch_signals()?;
         Ok(())

@@ -41,8 +41,9 @@ fn run(command: &Command) -> u8 {
     let joined = match command {
         Command::Exec(args) => launch.join(&args.running.launching),
         Command::Max(args) if !args.modelling.simulate => launch.join(&args.running.launching),
+        Command::Min(args) if !args.modelling.simulate => launch.join(&args.running.launching),
         Command::Sweep(args) if !args.modelling.simulate => launch.join(&args.running.launching),
-        Command::Max(_) | Command::Sweep(_) | Command::Simulate(_) | Command::Probe(_) => {
+        Command::Max(_) | Command::Min(_) | Command::Sweep(_) | Command::Simulate(_) | Command::Probe(_) => {
             launch.require_single_process()
         }
         Command::Gen(args) | Command::Clean(args) => launch.join(&args.launching),
@@ -64,6 +65,7 @@ fn lead(command: &Command, launch: &mut Launch, joined: Result<(), Error>) -> u8
         Command::Exec(args) => ("exec", args.shared.format, &|launch| runs::exec(args, launch)),
         Command::Simulate(args) => ("exec", args.shared.format, &|launch| runs::simulate(args, launch)),
         Command::Max(args) => ("max", args.shared.format, &|launch| runs::max(args, launch)),
+        Command::Min(args) => ("min", args.shared.format, &|launch| runs::min(args, launch)),
         Command::Sweep(args) => ("sweep", args.shared.format, &|launch| runs::sweep(args, launch)),
         Command::Compare(args) => (results::schema_of(args), args.format, &|_| results::compare(args)),
         Command::Report(args) => ("report", None, &|_| results::report(args)),

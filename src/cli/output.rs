@@ -29,8 +29,8 @@ pub fn error_document(command: &str, error: &Error) -> serde_json::Value {
         "exec" | "simulate" => {
             json!({ "schema": "wlrun.result/1", "status": status, "errors": errors, "warnings": [], "phases": [] })
         }
-        "plan" | "gen" | "clean" | "inspect" | "list" | "import" | "export" | "max" | "sweep" | "compare" | "fit"
-        | "probe" => {
+        "plan" | "gen" | "clean" | "inspect" | "list" | "import" | "export" | "max" | "min" | "sweep" | "compare"
+        | "fit" | "probe" => {
             json!({ "schema": format!("wlrun.{command}/1"), "status": status, "errors": errors })
         }
         _ => json!({ "status": status, "errors": errors }),

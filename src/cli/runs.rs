@@ -1,10 +1,11 @@
-//! The commands that run a workload: `exec`, `simulate`, `max` and `sweep`.
+//! The commands that run a workload: `exec`, `simulate`, `max`, `min` and `sweep`.
 
 use wlrun::{
-    Compiler, Error, Event, Finding, Lint, MaxOptions, RunOptions, RunResult, Saved, Status, SweepOptions, Workload,
+    Compiler, Error, Event, Finding, Lint, MaxOptions, MinOptions, RunOptions, RunResult, Saved, Status, SweepOptions,
+    Workload,
 };
 
-use super::args::{Choosing, ExecArgs, MaxArgs, Modelling, Running, Shared, SimulateArgs, SweepArgs};
+use super::args::{Choosing, ExecArgs, MaxArgs, MinArgs, Modelling, Running, Shared, SimulateArgs, SweepArgs};
 use super::hosts::Launch;
 use super::output::{self, Outcome};
 use super::progress::Bar;
@@ -56,6 +57,20 @@ pub fn max(args: &MaxArgs, launch: &mut Launch) -> Outcome {
     output::show(&search.errors);
     output::print_as(shared.format, search, |colour| saved.to_text(colour))?;
     Ok(output::exit_status(&search.errors).max(u8::from(search.ranks == Some(0))))
+}
+
+pub fn min(args: &MinArgs, launch: &mut Launch) -> Outcome {
+    let shared = &args.shared;
+    let compiler = args.rules.iter().fold(shared.compiler(), Compiler::rules).on_hosts(launch.hosts.count());
+    let workload = shared.compile(&compiler, &args.choosing.phases)?;
+    let options = real_or_simulated(&workload, shared, &args.modelling, &args.running, &args.choosing, launch)?;
+    let mut how = MinOptions::default();
+    how.grows = shared.grow;
+    let saved = workload.min(&args.field, &how, &options, &mut listener(shared))?;
+    let minimum = &saved.value;
+    output::show(&minimum.errors);
+    output::print_as(shared.format, minimum, |colour| saved.to_text(colour))?;
+    Ok(output::exit_status(&minimum.errors).max(minimum.value().is_none().into()))
 }
 
 pub fn sweep(args: &SweepArgs, launch: &mut Launch) -> Outcome {

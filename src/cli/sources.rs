@@ -8,6 +8,9 @@ use super::args::{ExplainArgs, ExportArgs, Format, ImportArgs, LintArgs, ListArg
 use super::output::{self, Outcome};
 use super::progress;
 
+/// Where an MPIJob mounts the storage under test, unless `--data` says otherwise.
+const DATA_IN_PODS: &str = "/data";
+
 pub fn plan(args: &PlanArgs) -> Outcome {
     let shared = &args.shared;
     let planned = shared.compile(&shared.compiler(), &[])?.plan_in_detail(shared.data(), progress::bar())?;
@@ -100,6 +103,11 @@ pub fn export(args: &ExportArgs) -> Outcome {
         Tool::Dlio => workload.to_dlio()?,
         Tool::Fio => workload.to_fio(shared.data())?,
         Tool::Mlpstorage => workload.to_mlpstorage(shared.data())?,
+        Tool::Slurm => workload.to_slurm(shared.data(), &shared.words(), args.rules.as_deref())?,
+        Tool::Kubernetes => {
+            let data = shared.given_data.as_deref().unwrap_or(DATA_IN_PODS.as_ref());
+            workload.to_kubernetes(data, &shared.words(), &args.image)?
+        }
     };
     print_conversion(shared.format, &conversion)
 }

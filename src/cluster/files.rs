@@ -44,6 +44,8 @@ pub(super) struct Calls<H> {
     pub library: &'static Library,
     pub constants: Constants<H>,
     pub channels: Arc<Mutex<Vec<H>>>,
+    /// An open is collective even on `MPI_COMM_SELF`, and MPI forbids two such calls at once on one communicator.
+    pub opening: Mutex<()>,
 }
 
 fn text(bytes: impl AsRef<[u8]>) -> Result<CString, String> {
@@ -71,6 +73,7 @@ impl<H: Copy + Default + Send + Sync> Files for Calls<H> {
         let communicator = channel.map_or(self.constants.comm_self, |channel| self.communicator(channel));
         // A writer needs read access too, because a write with holes reads the bytes in between.
         let mode = if writes { MODE_CREATE | MODE_READ_WRITE } else { MODE_READ };
+        let _one_at_a_time = channel.is_none().then(|| self.opening.lock().unwrap_or_else(PoisonError::into_inner));
         // SAFETY: the signatures are the standard's, and each text and local outlives its call.
         unsafe {
             call!(library, MPI_Info_create(&mut info => *mut H))?;

@@ -6,9 +6,13 @@
 mod files;
 mod heartbeat;
 mod launcher;
+mod libraries;
 mod mpi;
+pub mod mpirun;
+mod port;
 mod progress;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -22,8 +26,10 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, TICK};
 pub use files::{File, Files};
-pub use launcher::{Launch, Launched, detect, launched, prepare_environment};
+pub use launcher::{Launch, Launched, check_joinable, detect, launched, prepare_environment};
 use mpi::Call;
+pub use mpi::NOTE_BYTES;
+pub use port::{Delivery, Port};
 use progress::{Health, Request};
 
 /// Starting MPI on thousands of hosts takes longer than any later wait.
@@ -34,6 +40,10 @@ const MIN_START_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Comm {
     world: Option<Arc<World>>,
     channel: usize,
+    /// The number of hosts that run ranks, if the hosts after them are set aside for services.
+    trainers: Option<usize>,
+    /// Whether the channel leaves out the hosts that are set aside.
+    is_among_trainers: bool,
 }
 
 struct World {
@@ -44,8 +54,8 @@ struct World {
     machines: OnceLock<Vec<Machine>>,
     requests: Sender<Request>,
     health: Arc<Health>,
-    /// The highest channel that has been made.
-    channels: Mutex<usize>,
+    /// The channels that have been made, by the caller's number and by the count of trainers if they are among trainers.
+    channels: Mutex<HashMap<(usize, Option<usize>), usize>>,
 }
 
 /// What a host runs on.
@@ -91,7 +101,7 @@ impl Comm {
         let (requests, inbox) = mpsc::channel();
         let (started, start) = mpsc::channel();
         let thread_health = health.clone();
-        let libraries = launch.libraries.clone();
+        let libraries = launch.libraries();
         let processes = launch.processes;
         supervise::spawn("wlrun-mpi", move || {
             host::minimise_timer_slack();
@@ -108,7 +118,7 @@ impl Comm {
                 1 => format!("`io = mpiio` needs MPI, but {reason}"),
                 _ => format!("{} was started as one of {processes} processes, but {reason}", host::identity().0),
             };
-            Diagnostic::new(Code::MpiUnavailable, message).help(launcher::how_to_choose())
+            Diagnostic::new(Code::MpiUnavailable, message).help(launch.remedy())
         };
         let timeout = timeout.max(MIN_START_TIMEOUT);
         let wait = move || Ok(start.recv_timeout(timeout).unwrap_or_else(|_| Err("MPI did not start in time".into())));
@@ -127,9 +137,9 @@ impl Comm {
             machines: OnceLock::new(),
             requests,
             health,
-            channels: Mutex::new(0),
+            channels: Mutex::default(),
         };
-        Ok(Self { world: Some(Arc::new(world)), channel: 0 })
+        Ok(Self { world: Some(Arc::new(world)), ..Self::default() })
     }
 
     /// Learns the hosts' names, and fails unless all run this version.
@@ -151,7 +161,17 @@ impl Comm {
     }
 
     pub fn count(&self) -> usize {
-        self.world.as_ref().map_or(1, |world| world.count)
+        if self.is_among_trainers { self.trainers() } else { self.world.as_ref().map_or(1, |world| world.count) }
+    }
+
+    /// The same channel, on which only the first `trainers` hosts run ranks.
+    pub fn with_trainers(&self, trainers: usize) -> Self {
+        Self { trainers: Some(trainers).filter(|trainers| *trainers < self.count()), ..self.clone() }
+    }
+
+    /// The number of hosts that run ranks.
+    pub fn trainers(&self) -> usize {
+        self.trainers.unwrap_or_else(|| self.world.as_ref().map_or(1, |world| world.count))
     }
 
     pub fn is_alone(&self) -> bool {
@@ -196,8 +216,13 @@ impl Comm {
 
     /// The range of ranks that a host runs, out of `ranks` in total.
     pub fn ranks_of(&self, host: usize, ranks: u64) -> Range<u64> {
-        let start = |host: usize| host as u64 * ranks / self.count() as u64;
+        let start = |host: usize| host.min(self.trainers()) as u64 * ranks / self.trainers() as u64;
         start(host)..start(host + 1)
+    }
+
+    /// The host that runs `rank`, out of `ranks` in total.
+    pub fn host_of(&self, rank: u64, ranks: u64) -> usize {
+        (((rank + 1) * self.trainers() as u64 - 1) / ranks) as usize
     }
 
     pub fn local_ranks(&self, ranks: u64) -> Range<u64> {
@@ -205,15 +230,21 @@ impl Comm {
     }
 
     /// Returns another channel, numbered from 1. All hosts must ask for it at the same point.
-    pub fn channel(&self, channel: usize) -> Result<Self, Diagnostic> {
-        if let Some(world) = &self.world {
-            let mut made = world.channels.lock().unwrap_or_else(PoisonError::into_inner);
-            while *made < channel {
-                world.wait(Call::Duplicate)?;
-                *made += 1;
-            }
-        }
-        Ok(Self { channel, ..self.clone() })
+    pub fn channel(&self, number: usize) -> Result<Self, Diagnostic> {
+        let Some(world) = &self.world else { return Ok(self.clone()) };
+        Ok(Self { channel: world.channel((number, None), || world.wait(Call::Duplicate))?, ..self.clone() })
+    }
+
+    /// Returns a channel among the hosts that run ranks. All hosts must ask for it at the same point, after `channel`.
+    pub fn among_trainers(&self) -> Result<Self, Diagnostic> {
+        let Some((world, trainers)) = self.world.as_ref().zip(self.trainers) else { return Ok(self.clone()) };
+        // The split blocks the heartbeats, so no host starts it before all are ready.
+        let split = || self.barrier().and_then(|()| world.wait(Call::Split(world.index < trainers)));
+        Ok(Self {
+            channel: world.channel((self.channel, self.trainers), split)?,
+            is_among_trainers: true,
+            ..self.clone()
+        })
     }
 
     /// Calls `reply` with the maximum of each value over all hosts, later and on another thread. After a fault, `reply`
@@ -290,6 +321,20 @@ fn numbers(bytes: &[u8]) -> [u64; 2] {
 }
 
 impl World {
+    /// Returns the channel that is known by `key`, and calls `make` first if that channel is new.
+    fn channel(
+        &self,
+        key: (usize, Option<usize>),
+        make: impl FnOnce() -> Result<Vec<u8>, Diagnostic>,
+    ) -> Result<usize, Diagnostic> {
+        let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
+        if !channels.contains_key(&key) {
+            make()?;
+        }
+        let next = channels.len() + 1;
+        Ok(*channels.entry(key).or_insert(next))
+    }
+
     fn wait(&self, call: Call) -> Result<Vec<u8>, Diagnostic> {
         self.health.cancel.check()?;
         let (reply, answer) = mpsc::channel();

@@ -5,20 +5,32 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use super::files::{Calls, Files};
+use crate::base::{dynamic_library, random};
 
 const THREAD_MULTIPLE: c_int = 3;
 /// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, the longest text of any library.
 const MAX_TEXT: usize = 8192;
+/// The tags that keep heartbeats, a port's notes and a port's data apart.
+const HEARTBEAT_TAG: c_int = 0;
+const NOTE_TAG: c_int = 1;
+const DATA_TAG: c_int = 2;
+/// A note is so small that every library sends it at once, without waiting for the receiver.
+pub const NOTE_BYTES: usize = 64;
+pub const MAX_DATA_BYTES: usize = 4 << 20;
+
+pub type Note = [u8; NOTE_BYTES];
 
 /// The nonblocking operations. A channel is a communicator, and channel 0 is `MPI_COMM_WORLD`.
 pub enum Call {
     /// Creates the next channel.
     Duplicate,
+    /// Creates the next channel, among the processes that give the same value. This call blocks until all have made it.
+    Split(bool),
     /// Takes the maximum of each 64-bit integer over all processes.
     AllReduceMax {
         channel: usize,
@@ -29,11 +41,29 @@ pub enum Call {
         channel: usize,
         bytes: Vec<u8>,
     },
+    /// Sends or receives a heartbeat.
     Send {
         to: usize,
         bytes: Vec<u8>,
     },
     Receive {
+        from: usize,
+        len: usize,
+    },
+    /// Sends a note. Like `SendData`, the call ends only once the other process has begun to receive.
+    SendNote {
+        channel: usize,
+        to: usize,
+        note: Note,
+    },
+    /// Sends or receives random bytes, at most `MAX_DATA_BYTES` of them. The receiver drops them.
+    SendData {
+        channel: usize,
+        to: usize,
+        len: usize,
+    },
+    ReceiveData {
+        channel: usize,
         from: usize,
         len: usize,
     },
@@ -49,6 +79,8 @@ pub trait Mpi {
     fn start(&mut self, call: Call) -> Result<u64, String>;
     /// Returns the received bytes once the call has completed.
     fn poll(&mut self, ticket: u64) -> Result<Option<Vec<u8>>, String>;
+    /// Receives a note from any process, if a note has arrived.
+    fn take_note(&mut self, channel: usize) -> Result<Option<Note>, String>;
     fn finalize(&mut self);
     fn abort(&mut self, status: u8);
 }
@@ -62,6 +94,7 @@ pub(super) struct Constants<H> {
     pub int64: H,
     pub max: H,
     errors_return: H,
+    any_source: c_int,
 }
 
 struct Loaded<H> {
@@ -73,6 +106,8 @@ struct Loaded<H> {
     channels: Arc<Mutex<Vec<H>>>,
     pending: HashMap<u64, Box<Pending<H>>>,
     tickets: u64,
+    /// The buffers of ended calls of `ReceiveData`. A new buffer would add page faults to the cost of receiving.
+    spare_buffers: Vec<Vec<u8>>,
 }
 
 /// The library reads and writes all of this until the request ends, so it stays boxed until then.
@@ -81,7 +116,12 @@ struct Pending<H> {
     duplicate: Option<H>,
     input: Vec<u8>,
     output: Vec<u8>,
+    is_data: bool,
 }
+
+/// What `SendData` sends. Random bytes keep a link that compresses from looking faster than it is.
+static FILLER: LazyLock<Vec<u8>> =
+    LazyLock::new(|| (1..=MAX_DATA_BYTES as u64 / 8).flat_map(|index| random::mix(index).to_le_bytes()).collect());
 
 /// Calls a function of the library, and turns its error code into a text.
 macro_rules! call {
@@ -114,11 +154,8 @@ pub(super) fn describe(library: &Library, code: c_int) -> String {
 pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     // SAFETY: the library is the site's MPI, under its standard name or a name that the user gave. Its plug-ins need
     // its symbols.
-    let open = |name: &String| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) }.ok();
-    let library = names
-        .iter()
-        .find_map(open)
-        .ok_or_else(|| format!("{} cannot be loaded", crate::base::human::series(names, "or")))?;
+    let open = |name: &String| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) };
+    let library = dynamic_library::open_first(names, open)?;
     // The library is never unloaded, since it starts threads and registers exit handlers.
     let library: &'static Library = Box::leak(Box::new(library));
     let mut text = [0_u8; MAX_TEXT + 1];
@@ -136,10 +173,15 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     let open_mpi_handles = ["comm_world", "comm_self", "byte", "int64_t", "op_max", "errors_return"]
         .map(|name| address(&format!("ompi_mpi_{name}")));
     if let [Some(world), Some(comm_self), Some(byte), Some(int64), Some(max), Some(errors_return)] = open_mpi_handles {
-        return Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return }, version);
+        let constants = Constants { world, comm_self, byte, int64, max, errors_return, any_source: -1 };
+        return Loaded::start(library, constants, version);
     }
     // A library with the ABI of MPI 5 may carry MPICH's name, but has other handles.
-    let is_standard_abi = address("MPI_Abi_get_version").is_some() && names.iter().any(|name| name.contains("_abi"));
+    let mut abi_major = -1;
+    let mut abi_minor = -1;
+    // SAFETY: the signature is the standard's, which allows this call before initialising. Older libraries lack it.
+    _ = unsafe { call!(library, MPI_Abi_get_version(&mut abi_major => *mut c_int, &mut abi_minor => *mut c_int)) };
+    let is_standard_abi = abi_major > 0;
     if is_standard_abi || !["MPICH", "Intel(R) MPI", "MVAPICH"].iter().any(|family| text.contains(family)) {
         return Err(format!("{version} has neither Open MPI's interface nor MPICH's"));
     }
@@ -149,7 +191,7 @@ pub fn load(names: &[String]) -> Result<Box<dyn Mpi>, String> {
     let int64 = 0x4c00_083a;
     let max = 0x5800_0001;
     let errors_return = 0x5400_0001;
-    Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return }, version)
+    Loaded::start(library, Constants { world, comm_self, byte, int64, max, errors_return, any_source: -2 }, version)
 }
 
 impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
@@ -175,6 +217,7 @@ impl<H: Copy + Default + Send + Sync + 'static> Loaded<H> {
             channels: Arc::new(Mutex::new(vec![world])),
             pending: HashMap::new(),
             tickets: 0,
+            spare_buffers: Vec::new(),
         }))
     }
 }
@@ -189,24 +232,33 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
     }
 
     fn files(&self) -> Option<Arc<dyn Files>> {
-        let calls = Calls { library: self.library, constants: self.constants, channels: self.channels.clone() };
+        let calls = Calls {
+            library: self.library,
+            constants: self.constants,
+            channels: self.channels.clone(),
+            opening: Mutex::default(),
+        };
         self.is_thread_safe.then(|| Arc::new(calls) as Arc<dyn Files>)
     }
 
     fn start(&mut self, mut call: Call) -> Result<u64, String> {
         let (input, received) = match &mut call {
-            Call::Duplicate => (Vec::new(), 0),
+            Call::Duplicate | Call::Split(_) | Call::SendData { .. } => (Vec::new(), 0),
+            Call::SendNote { note, .. } => (note.to_vec(), 0),
             Call::AllReduceMax { bytes, .. } => (bytes.clone(), bytes.len()),
             Call::GatherAll { bytes, .. } => (bytes.clone(), bytes.len() * self.place.1),
             Call::Send { bytes, .. } => (std::mem::take(bytes), 0),
-            Call::Receive { len, .. } => (Vec::new(), *len),
+            Call::Receive { len, .. } | Call::ReceiveData { len, .. } => (Vec::new(), *len),
         };
         let len = c_int::try_from(input.len().max(received)).map_err(|_| "a message is over 2 GiB".to_owned())?;
         let each = input.len() as c_int;
-        let duplicate = matches!(call, Call::Duplicate).then(H::default);
+        let is_data = matches!(call, Call::ReceiveData { .. });
+        let mut output = if is_data { self.spare_buffers.pop().unwrap_or_default() } else { Vec::new() };
+        output.resize(received.max(output.len()), 0);
         self.tickets += 1;
-        let started = Box::new(Pending { request: H::default(), duplicate, input, output: vec![0; received] });
-        let Pending { request, duplicate, input, output } = &mut **self.pending.entry(self.tickets).or_insert(started);
+        let started = Box::new(Pending { request: H::default(), duplicate: None, input, output, is_data });
+        let Pending { request, duplicate, input, output, .. } =
+            &mut **self.pending.entry(self.tickets).or_insert(started);
         let input = input.as_ptr().cast::<c_void>();
         let output = output.as_mut_ptr().cast::<c_void>();
         let request = ptr::from_mut(request);
@@ -220,6 +272,23 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
                 Call::Duplicate => {
                     call!(library, MPI_Comm_idup(*world => H, duplicate.insert(H::default()) => *mut H, request => *mut H))
                 }
+                Call::Split(side) => call!(library, MPI_Comm_split(
+                    *world => H, side.into() => c_int, self.place.0 as c_int => c_int, duplicate.insert(H::default()) => *mut H,
+                ))
+                // The barrier only gives `poll` a request to test.
+                .and_then(|()| call!(library, MPI_Ibarrier(*world => H, request => *mut H))),
+                Call::SendNote { channel, to, .. } => call!(library, MPI_Issend(
+                    input => *const c_void, len => c_int, *byte => H, to as c_int => c_int, NOTE_TAG => c_int,
+                    communicator(channel) => H, request => *mut H,
+                )),
+                Call::SendData { channel, to, len } => call!(library, MPI_Issend(
+                    FILLER[..len].as_ptr().cast() => *const c_void, len as c_int => c_int, *byte => H, to as c_int => c_int,
+                    DATA_TAG => c_int, communicator(channel) => H, request => *mut H,
+                )),
+                Call::ReceiveData { channel, from, .. } => call!(library, MPI_Irecv(
+                    output => *mut c_void, len => c_int, *byte => H, from as c_int => c_int, DATA_TAG => c_int,
+                    communicator(channel) => H, request => *mut H,
+                )),
                 Call::AllReduceMax { channel, .. } => call!(library, MPI_Iallreduce(
                     input => *const c_void, output => *mut c_void, len / 8 => c_int, *int64 => H, *max => H,
                     communicator(channel) => H, request => *mut H,
@@ -229,10 +298,10 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
                     communicator(channel) => H, request => *mut H,
                 )),
                 Call::Send { to, .. } => call!(library, MPI_Isend(
-                    input => *const c_void, len => c_int, *byte => H, to as c_int => c_int, 0 => c_int, *world => H, request => *mut H,
+                    input => *const c_void, len => c_int, *byte => H, to as c_int => c_int, HEARTBEAT_TAG => c_int, *world => H, request => *mut H,
                 )),
                 Call::Receive { from, .. } => call!(library, MPI_Irecv(
-                    output => *mut c_void, len => c_int, *byte => H, from as c_int => c_int, 0 => c_int, *world => H, request => *mut H,
+                    output => *mut c_void, len => c_int, *byte => H, from as c_int => c_int, HEARTBEAT_TAG => c_int, *world => H, request => *mut H,
                 )),
             }
         }?;
@@ -252,7 +321,36 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .extend(ended.as_ref().and_then(|pending| pending.duplicate));
-        Ok(ended.map(|pending| pending.output))
+        Ok(ended.map(|pending| {
+            if pending.is_data {
+                self.spare_buffers.push(pending.output);
+                return Vec::new();
+            }
+            pending.output
+        }))
+    }
+
+    fn take_note(&mut self, channel: usize) -> Result<Option<Note>, String> {
+        let communicator = self.channels.lock().unwrap_or_else(PoisonError::into_inner)[channel];
+        let Constants { byte, any_source, .. } = self.constants;
+        let mut has_arrived = 0;
+        let mut status = [0_u64; 8];
+        let mut note = [0; NOTE_BYTES];
+        // SAFETY: the signatures are the standard's, `status` is larger than any library's `MPI_Status`, and `note` has
+        // the length given. Only this thread receives notes, so the receive finds the note that the probe has seen.
+        unsafe {
+            call!(self.library, MPI_Iprobe(
+                any_source => c_int, NOTE_TAG => c_int, communicator => H, &mut has_arrived => *mut c_int, &mut status => *mut [u64; 8],
+            ))?;
+            if has_arrived == 0 {
+                return Ok(None);
+            }
+            call!(self.library, MPI_Recv(
+                note.as_mut_ptr().cast() => *mut c_void, NOTE_BYTES as c_int => c_int, byte => H, any_source => c_int,
+                NOTE_TAG => c_int, communicator => H, &mut status => *mut [u64; 8],
+            ))?;
+        }
+        Ok(Some(note))
     }
 
     fn finalize(&mut self) {

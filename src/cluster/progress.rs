@@ -6,19 +6,26 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::heartbeat::{Heartbeat, Trouble};
-use super::mpi::{Call, Mpi};
+use super::mpi::{Call, Mpi, Note};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::supervise::Cancel;
 
-/// A call is polled at intervals of an eighth of its age, within these bounds.
+/// Calls are polled at intervals of an eighth of the time since anything last happened, within these bounds.
 const MIN_POLL_INTERVAL: Duration = Duration::from_micros(20);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// Over TCP, a library moves data only while it is polled. A poll that takes this long has probably moved some.
+const MIN_BUSY_POLL: Duration = Duration::from_micros(25);
+/// This limit keeps a flood of requests or notes from delaying the heartbeats.
+const MAX_REQUESTS_AT_ONCE: usize = 1024;
 
+pub type Listener = Box<dyn FnMut(Note) + Send>;
 pub type Reply = Box<dyn FnOnce(Vec<u8>) + Send>;
 
 pub enum Request {
     Call(Call, Reply),
+    /// Passes each note that arrives on a channel to the listener, or stops doing that.
+    Listen(usize, Option<Listener>),
     /// Tells the other hosts of the fault now.
     Alert,
     /// Ends MPI, and then answers. After a fault, it ends all processes with this status instead.
@@ -82,21 +89,22 @@ fn run(
 ) -> Result<(), String> {
     let mut heartbeat = Heartbeat::start(mpi)?;
     let is_first = mpi.place().0 == 0;
-    let mut calls: Vec<(u64, Instant, Reply)> = Vec::new();
+    let mut work =
+        Work { calls: Vec::new(), listeners: Vec::new(), last_activity: Instant::now(), is_moving_data: false };
     loop {
-        let youngest =
-            calls.last().map(|(_, start, _)| (start.elapsed() / 8).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL));
-        let wait =
-            youngest.or(leave.as_ref().map(|_| MAX_POLL_INTERVAL)).unwrap_or(Duration::MAX).min(heartbeat.until_next());
-        match requests.recv_timeout(wait) {
-            Ok(Request::Call(call, reply)) => calls.push((mpi.start(call)?, Instant::now(), reply)),
-            Ok(Request::Alert) => heartbeat.hurry(),
-            Ok(Request::Leave(status, done)) => *leave = Some((status, done)),
-            Err(_) => {}
+        let wait = work.poll_interval().or(leave.as_ref().map(|_| MAX_POLL_INTERVAL)).unwrap_or(Duration::MAX);
+        let first = requests.recv_timeout(wait.min(heartbeat.until_next()));
+        for request in first.into_iter().chain(requests.try_iter().take(MAX_REQUESTS_AT_ONCE)) {
+            work.last_activity = Instant::now();
+            match request {
+                Request::Call(call, reply) => work.calls.push((mpi.start(call)?, reply)),
+                Request::Listen(channel, Some(listener)) => work.listeners.push((channel, listener)),
+                Request::Listen(channel, None) => work.listeners.retain(|(other, _)| *other != channel),
+                Request::Alert => heartbeat.hurry(),
+                Request::Leave(status, done) => *leave = Some((status, done)),
+            }
         }
-        for index in (0..calls.len()).rev() {
-            mpi.poll(calls[index].0)?.into_iter().for_each(|output| calls.remove(index).2(output));
-        }
+        work.poll(mpi)?;
         if leave.is_some() && health.fault.get().is_none() {
             heartbeat.hurry();
         }
@@ -115,5 +123,46 @@ fn run(
         if leave.is_some() && if health.fault.get().is_some() { is_first } else { heartbeat.is_finished() } {
             return Ok(());
         }
+    }
+}
+
+/// What the progress thread waits for.
+struct Work {
+    /// The ticket of each call that has not ended.
+    calls: Vec<(u64, Reply)>,
+    listeners: Vec<(usize, Listener)>,
+    last_activity: Instant,
+    is_moving_data: bool,
+}
+
+impl Work {
+    fn poll_interval(&self) -> Option<Duration> {
+        if self.is_moving_data {
+            return Some(Duration::ZERO);
+        }
+        let is_waiting = !self.calls.is_empty() || !self.listeners.is_empty();
+        is_waiting.then(|| (self.last_activity.elapsed() / 8).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL))
+    }
+
+    fn poll(&mut self, mpi: &mut dyn Mpi) -> Result<(), String> {
+        let mut longest_poll = Duration::ZERO;
+        for index in (0..self.calls.len()).rev() {
+            let start = Instant::now();
+            let output = mpi.poll(self.calls[index].0)?;
+            longest_poll = longest_poll.max(start.elapsed());
+            if let Some(output) = output {
+                self.last_activity = start;
+                self.calls.remove(index).1(output);
+            }
+        }
+        self.is_moving_data = !self.listeners.is_empty() && longest_poll >= MIN_BUSY_POLL;
+        for (channel, listener) in &mut self.listeners {
+            for _ in 0..MAX_REQUESTS_AT_ONCE {
+                let Some(note) = mpi.take_note(*channel)? else { break };
+                self.last_activity = Instant::now();
+                listener(note);
+            }
+        }
+        Ok(())
     }
 }

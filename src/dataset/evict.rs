@@ -114,7 +114,11 @@ fn reachable_share(epoch: &Epoch) -> f64 {
     let phase = &epoch.schedule.phase;
     let share = || {
         let steps = phase.steps.as_ref()?;
-        let reached = 2.0 * phase.time_limit()?.as_f64() / steps.mean_time()? + phase.batches_ahead() as f64 + 2.0;
+        let in_service = epoch.steps_ahead_in_service() as f64;
+        let reached = 3.0 * in_service
+            + 2.0 * phase.time_limit()?.as_f64() / steps.mean_time()?
+            + phase.batches_ahead() as f64
+            + 2.0;
         // Each worker may have started on one more unit.
         let units_per_rank = epoch.units as f64 / epoch.schedule.ranks as f64;
         Some(reached / epoch.steps? as f64 + 2.0 * phase.workers as f64 / units_per_rank)

@@ -10,6 +10,7 @@ use super::mailbox::{Mailbox, locked};
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
 use super::report::{EpochReport, RankReport, Tally};
+use super::service::{ServiceContext, ServiceState};
 use super::stall::Stall;
 use super::stepper::RankSteps;
 use super::trace::Trace;
@@ -50,6 +51,9 @@ pub struct PhaseHooks {
     pub delivery: Nanos,
     /// The hosts that run the other ranks.
     pub comm: Comm,
+    /// This is set if some hosts are set aside for services. Unlike `comm`, it includes those hosts.
+    pub all_hosts: Option<Comm>,
+    pub service: Option<ServiceContext>,
     pub trace: Option<Arc<Trace>>,
     /// The ranks that a simulation runs. If this is set, no bytes are generated or moved.
     pub sampled_ranks: Option<Vec<u64>>,
@@ -72,17 +76,22 @@ pub enum Message {
 pub struct Mailboxes {
     pub event_loops: Vec<Mailbox<Message>>,
     pub stepper: Mailbox<u32>,
+    /// The ranks whose windows have opened for a service. The stepper's thread both posts and takes this mail.
+    pub windows: Mailbox<Message>,
 }
 
 impl Mailboxes {
     pub fn new(event_loops: usize) -> Arc<Self> {
-        Arc::new(Self { event_loops: (0..event_loops).map(|_| Mailbox::new()).collect(), stepper: Mailbox::new() })
+        let event_loops = (0..event_loops).map(|_| Mailbox::new()).collect();
+        Arc::new(Self { event_loops, stepper: Mailbox::new(), windows: Mailbox::new() })
     }
 
     pub fn wake(&self, workers: impl IntoIterator<Item = Address>) {
-        workers
-            .into_iter()
-            .for_each(|address| self.event_loops[address.event_loop as usize].post(Message::Woken(address.worker)));
+        for Address { event_loop, worker } in workers {
+            let mailbox =
+                if event_loop == Address::EXCHANGE { &self.windows } else { &self.event_loops[event_loop as usize] };
+            mailbox.post(Message::Woken(worker));
+        }
     }
 }
 
@@ -105,9 +114,10 @@ pub struct EpochState {
     pub schedule: Schedule,
     pub index: u64,
     barriers: Vec<Cadence>,
-    /// This host's ranks. `first_rank` is the global number of the first of them.
+    /// This host's ranks, or its service workers. `first_rank` is the global number of the first of them.
     pub ranks: Vec<Rank>,
     pub first_rank: u64,
+    pub service: Option<Box<ServiceState>>,
     pub steps: u64,
     pub start: Nanos,
     pub deadline: Nanos,
@@ -163,9 +173,21 @@ impl EpochState {
     fn new(context: &Arc<PhaseContext>, mailboxes: &Arc<Mailboxes>, epoch: &Epoch) -> Self {
         let schedule = &epoch.schedule;
         let phase = &schedule.phase;
-        let local_ranks = context.hooks.comm.local_ranks(schedule.ranks);
-        let numbers = context.hooks.sampled_ranks.clone().unwrap_or_else(|| local_ranks.clone().collect());
-        let ranks = numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect();
+        let hooks = &context.hooks;
+        let all_ranks = hooks.service.as_ref().map_or(schedule.ranks, |service| service.ranks);
+        let local_ranks = hooks.comm.local_ranks(all_ranks);
+        let service =
+            hooks.service.as_ref().map(|service| Box::new(ServiceState::new(service, epoch, local_ranks.clone())));
+        let (ranks, first_rank) = match hooks.service.as_ref().zip(service.as_ref()) {
+            Some((ServiceContext { local_workers, .. }, state)) => (
+                local_workers.clone().map(|_| Rank::of_service_worker(state.splits.clone())).collect(),
+                local_workers.start,
+            ),
+            None => {
+                let numbers = hooks.sampled_ranks.clone().unwrap_or_else(|| local_ranks.clone().collect());
+                (numbers.into_iter().map(|rank| Rank::new(epoch.share(rank), phase)).collect(), local_ranks.start)
+            }
+        };
         let key = |name| Key::new(schedule.seed, name).child(epoch.index);
         Self {
             others: Vec::new(),
@@ -176,7 +198,8 @@ impl EpochState {
             index: epoch.index,
             barriers: epoch.barriers.clone(),
             ranks,
-            first_rank: local_ranks.start,
+            first_rank,
+            service,
             steps: epoch.steps.unwrap_or(0),
             start: Nanos::ZERO,
             deadline: Nanos::MAX,
@@ -197,6 +220,11 @@ impl EpochState {
         }
     }
 
+    /// This host's ranks, whether they read for themselves or are fed by a service.
+    pub fn stepping_ranks(&self) -> &[Rank] {
+        self.service.as_ref().map_or(&self.ranks, |service| &service.ranks)
+    }
+
     pub fn phase_barrier_after(&self, step: u64) -> u64 {
         self.barriers.iter().map(|cadence| cadence.next_after(step)).min().unwrap_or(u64::MAX)
     }
@@ -204,8 +232,17 @@ impl EpochState {
     /// Starts an allreduce (maximum) of `values` across hosts. The stepper is woken when [`answer`](Self::answer) has
     /// the result.
     pub fn ask(self: &Arc<Self>, values: [u64; 2]) {
+        self.ask_on(&self.context.hooks.comm, values);
+    }
+
+    /// Like `ask`, but with the hosts that are set aside for services too.
+    pub fn ask_all_hosts(self: &Arc<Self>, values: [u64; 2]) {
+        self.ask_on(self.context.hooks.all_hosts.as_ref().expect("a host is set aside"), values);
+    }
+
+    fn ask_on(self: &Arc<Self>, comm: &Comm, values: [u64; 2]) {
         let state = self.clone();
-        self.context.hooks.comm.post_all_reduce_max(values, move |all| {
+        comm.post_all_reduce_max(values, move |all| {
             *locked(&state.answer) = Some(all);
             state.mailboxes.stepper.wake();
         });
@@ -227,7 +264,7 @@ impl EpochState {
     pub fn end_phase_barrier(&self, reached_at: Nanos, now: Nanos) -> Option<Stall> {
         let stall = locked(&self.resumption).take()?;
         let outside_au = (now - reached_at).saturating_sub(stall.waited);
-        let reading_until = self.ranks.iter().map(|rank| rank.reading_until(now)).max().unwrap_or_default();
+        let reading_until = self.stepping_ranks().iter().map(|rank| rank.reading_until(now)).max().unwrap_or_default();
         let reading = reading_until.saturating_sub(reached_at + stall.waited).min(outside_au);
         for member in [self].into_iter().chain(&self.others) {
             member.excluded.add(outside_au - reading);
@@ -299,6 +336,7 @@ impl EpochState {
         let phase = &self.context.schedule.phase;
         let rate =
             phase.rate.or(phase.group.as_ref().and_then(|(group, _)| group.rate)).filter(|_| self.halted() == Halt::No);
+        let rate = rate.filter(|_| !self.ranks.is_empty());
         rate.map_or(Nanos::ZERO, |rate| self.due(rate, self.paced.load(Ordering::Relaxed) as f64).min(self.deadline))
     }
 
@@ -322,8 +360,14 @@ impl EpochState {
     }
 
     fn report(&self, mut ranks: Vec<RankReport>, steps: Vec<RankSteps>) -> EpochReport {
+        let mut service = None;
+        if let Some((state, context)) = self.service.as_ref().zip(self.context.hooks.service.as_ref()) {
+            let (fed_ranks, report) = state.report(context, ranks);
+            ranks = fed_ranks;
+            service = Some(report);
+        }
         let mut steps = steps.into_iter();
-        for (rank, state) in ranks.iter_mut().zip(&self.ranks) {
+        for (rank, state) in ranks.iter_mut().zip(self.stepping_ranks()) {
             rank.steps = steps.next();
             rank.claimed_units = state.claimed_units();
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(Nanos::ZERO, |steps| steps.last_end));
@@ -341,9 +385,10 @@ impl EpochState {
             stall_reading: self.stall_reading.get(),
             stall_idle: self.stall_idle.get(),
             warmup_left: self.warmup_left,
-            is_capped: ranks.iter().zip(&self.ranks).any(has_stopped_early),
+            is_capped: ranks.iter().zip(self.stepping_ranks()).any(has_stopped_early),
             failure,
             ranks,
+            service,
             object_cache: self.turns.as_ref().and_then(Turns::cache_figures),
         }
     }

@@ -1,6 +1,7 @@
 //! Extrapolates an epoch that a simulation stopped early to the epoch's end.
 
 use super::report::EpochReport;
+use super::stats::Counters;
 use crate::base::units::Nanos;
 
 impl EpochReport {
@@ -19,30 +20,7 @@ impl EpochReport {
                 let samples = rank.counters.samples + in_warmup(rank.counters.samples - before.counters.samples);
                 steps.warmed_up = (self.warmup_left < self.elapsed).then_some((self.warmup_left, samples));
             }
-            let counters = &mut rank.counters;
-            let then = &before.counters;
-            let counts = [
-                (&mut counters.samples, then.samples),
-                (&mut counters.requests, then.requests),
-                (&mut counters.overhead_requests, then.overhead_requests),
-                (&mut counters.opens, then.opens),
-                (&mut counters.syncs, then.syncs),
-                (&mut counters.entries, then.entries),
-            ];
-            grow(counts, factor);
-            let bytes = [
-                (&mut counters.payload, then.payload),
-                (&mut counters.overhead, then.overhead),
-                (&mut counters.index_bytes, then.index_bytes),
-                (&mut counters.over_read, then.over_read),
-            ];
-            grow(bytes, factor);
-            let times = [
-                (&mut counters.io_time, then.io_time),
-                (&mut counters.finished_at, then.finished_at),
-                (&mut counters.read_until, then.read_until),
-            ];
-            grow(times, factor);
+            grow_counters(&mut rank.counters, &before.counters, factor);
             let Some((steps, then)) = rank.steps.as_mut().zip(before.steps) else { continue };
             grow([(&mut steps.steps, then.steps)], factor);
             let step_times = [
@@ -54,6 +32,20 @@ impl EpochReport {
                 (&mut steps.barrier_wait, then.barrier_wait),
             ];
             grow(step_times, factor);
+        }
+        let Some((service, earlier)) = self.service.as_mut().zip(earlier.service.as_ref()) else { return };
+        for (reader, before) in service.readers.iter_mut().zip(&earlier.readers) {
+            grow_counters(&mut reader.counters, &before.counters, factor);
+        }
+        for (worker, then) in service.workers.iter_mut().zip(&earlier.workers) {
+            grow([(&mut worker.splits, then.splits), (&mut worker.sent_samples, then.sent_samples)], factor);
+            grow([(&mut worker.sent_bytes, then.sent_bytes)], factor);
+            let times = [
+                (&mut worker.busy, then.busy),
+                (&mut worker.buffer_wait, then.buffer_wait),
+                (&mut worker.split_wait, then.split_wait),
+            ];
+            grow(times, factor);
         }
     }
 
@@ -78,6 +70,32 @@ impl EpochReport {
             }
         }
     }
+}
+
+fn grow_counters(counters: &mut Counters, then: &Counters, factor: f64) {
+    let counts = [
+        (&mut counters.samples, then.samples),
+        (&mut counters.requests, then.requests),
+        (&mut counters.overhead_requests, then.overhead_requests),
+        (&mut counters.opens, then.opens),
+        (&mut counters.syncs, then.syncs),
+        (&mut counters.entries, then.entries),
+    ];
+    grow(counts, factor);
+    let bytes = [
+        (&mut counters.payload, then.payload),
+        (&mut counters.overhead, then.overhead),
+        (&mut counters.index_bytes, then.index_bytes),
+        (&mut counters.over_read, then.over_read),
+    ];
+    grow(bytes, factor);
+    let times = [
+        (&mut counters.io_time, then.io_time),
+        (&mut counters.preprocess_time, then.preprocess_time),
+        (&mut counters.finished_at, then.finished_at),
+        (&mut counters.read_until, then.read_until),
+    ];
+    grow(times, factor);
 }
 
 /// Each pair is a value and its earlier value. The value grows by `factor` times their difference.

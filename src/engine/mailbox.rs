@@ -26,6 +26,11 @@ impl<T> Mailbox<T> {
         _ = self.waker.set(waker);
     }
 
+    /// Wakes the owner, which has set its waker.
+    pub fn waker(&self) -> Waker {
+        self.waker.get().expect("the owner has set it").clone()
+    }
+
     pub fn post(&self, message: T) {
         locked(&self.messages).push(message);
         if !self.has_mail.swap(true, Ordering::AcqRel) {

@@ -3,8 +3,9 @@
 //! An `event_loop` drives one thread's share of the workers. A `worker` turns units into requests. A `rank` holds what
 //! its workers share: the next unit and the prefetch `window`. The `stepper` emulates the accelerators, on a separate
 //! thread because any read may block. `thread_pool` starts the threads, and `single_thread` runs without threads on a
-//! virtual clock. All times are on the injected clock.
+//! virtual clock. The `coordinator` runs the stepper, and beside it this host's part in a `service`. All times are on the injected clock.
 
+mod coordinator;
 mod cpu;
 mod epoch;
 mod event_loop;
@@ -17,6 +18,7 @@ mod rank;
 mod report;
 mod resources;
 mod round_robin;
+pub mod service;
 mod single_thread;
 mod slow;
 mod stall;

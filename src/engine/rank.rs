@@ -20,6 +20,11 @@ pub struct Address {
     pub worker: u32,
 }
 
+impl Address {
+    /// The `event_loop` of a service's exchange, which fills a rank's window in place of workers.
+    pub const EXCHANGE: u32 = u32::MAX;
+}
+
 /// The state that a rank's workers share. It is aligned so that two ranks never share a cache line.
 #[repr(align(128))]
 pub struct Rank {
@@ -77,6 +82,18 @@ impl Rank {
         let deals_units = phase.is_round_robin() || has_batches_as_strict_units(&share, phase);
         let dealing = deals_units.then(|| Box::new(Dealing { workers: phase.workers, next_worker: AtomicU64::new(0) }));
         Self { share, next_unit: AtomicU64::new(0), dealing, window, round_robin, extras: OnceLock::new() }
+    }
+
+    /// The state of a service worker, whose threads take their splits from its outbox and fill no window.
+    pub fn of_service_worker(share: Share) -> Self {
+        Self {
+            share,
+            next_unit: AtomicU64::new(0),
+            dealing: None,
+            window: None,
+            round_robin: None,
+            extras: OnceLock::new(),
+        }
     }
 
     /// Like `claim`, for a worker whose `previous` claim in this epoch is known. The worker may be due a certain unit.

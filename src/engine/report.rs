@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::object_cache::CacheFigures;
+use super::service::ServiceReport;
 use super::stats::Counters;
 use super::stepper::RankSteps;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::supervise;
 use crate::base::units::Nanos;
 use crate::plan::{self, Counts, Epoch, Measure, Piece};
 
@@ -34,7 +36,9 @@ pub struct EpochReport {
     pub is_capped: bool,
     #[serde(skip)]
     pub failure: Option<Diagnostic>,
+    /// A rank that a service feeds counts only the samples that it has received.
     pub ranks: Vec<RankReport>,
+    pub service: Option<ServiceReport>,
     /// The figures of an object cache, in the report of its first member.
     pub object_cache: Option<CacheFigures>,
 }
@@ -49,6 +53,11 @@ pub struct RankReport {
 }
 
 impl EpochReport {
+    /// The reports of those who made the requests: the ranks, or the workers of a service.
+    pub fn readers(&self) -> &[RankReport] {
+        self.service.as_ref().map_or(&self.ranks, |service| &service.readers)
+    }
+
     /// The epoch's time with all its stalls.
     pub fn wall(&self) -> Nanos {
         self.elapsed + self.stall_idle
@@ -63,7 +72,10 @@ impl EpochReport {
         self.stall_reading = self.elapsed - without_stalls;
         self.stall_idle = wall - self.elapsed;
         self.is_capped |= next.is_capped;
-        self.object_cache = self.object_cache.zip(next.object_cache).map(|(sum, next)| sum.plus(next));
+        self.object_cache = self.object_cache.into_iter().chain(next.object_cache).reduce(CacheFigures::plus);
+        if let Some((service, next)) = self.service.as_mut().zip(next.service) {
+            service.append(next);
+        }
         self.ranks.append(&mut next.ranks);
     }
 
@@ -73,12 +85,22 @@ impl EpochReport {
             return Ok(());
         }
         let mut counted = Counts::default();
-        for RankReport { counters, .. } in &self.ranks {
+        for RankReport { counters, .. } in self.readers() {
             counted.samples += u128::from(counters.samples);
             counted.bytes += u128::from(counters.payload);
             counted.requests += u128::from(counters.requests);
         }
-        plan::check_counts(epoch, counted)
+        plan::check_counts(epoch, counted)?;
+        let Some(service) = &self.service else { return Ok(()) };
+        let sent: u128 = service.workers.iter().map(|worker| u128::from(worker.sent_samples)).sum();
+        let received: u128 = self.ranks.iter().map(|rank| u128::from(rank.counters.samples)).sum();
+        if [sent, received] != [epoch.samples(); 2] {
+            let planned = epoch.samples();
+            return Err(supervise::internal(&format!(
+                "a service sent {sent} of {planned} samples, and {received} arrived"
+            )));
+        }
+        Ok(())
     }
 
     /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
+use super::coordinator::Coordinator;
 use super::epoch::{EpochState, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
 use super::kept_files::KeptFiles;
 use super::report::EpochReport;
 use super::stall::Stall;
 use super::stats::Distributions;
-use super::stepper::{RankSteps, Stepped, Stepper};
+use super::stepper::{RankSteps, Stepped};
 use crate::base::units::Nanos;
 use crate::plan::Epoch;
 use crate::storage::Backend;
@@ -32,7 +33,7 @@ pub struct SingleThreadRunner {
     state: Arc<EpochState>,
     event_loop: EventLoop,
     woken: Arc<Flag>,
-    stepper: Option<Stepper>,
+    coordinator: Option<Coordinator>,
     steps: Vec<RankSteps>,
 }
 
@@ -61,8 +62,8 @@ impl SingleThreadRunner {
         let phase = &members[0].0.schedule.phase;
         let mut event_loop = EventLoop::new(0, 0..state.ranks.len() as u64 * phase.workers, phase, backend, file_slots);
         event_loop.begin_epoch(&state);
-        let stepper = phase.steps.as_ref().map(|steps| Stepper::new(state.clone(), steps));
-        Self { state, event_loop, woken, stepper, steps: Vec::new() }
+        let coordinator = phase.steps.as_ref().map(|steps| Coordinator::new(state.clone(), steps));
+        Self { state, event_loop, woken, coordinator, steps: Vec::new() }
     }
 
     /// Does the work that is due at the clock's current time.
@@ -73,11 +74,12 @@ impl SingleThreadRunner {
             Turn::Until(time) => Some(time),
             Turn::Finished => None,
         };
-        let stepping = match self.stepper.as_mut().map(|stepper| stepper.advance(now)) {
+        let stepping = match self.coordinator.as_mut().map(|coordinator| coordinator.advance(now)) {
             Some(Stepped::Until(time)) => Some(time),
             Some(Stepped::AtBarrier(steps)) => return Next::AtBarrier(steps),
             Some(Stepped::Finished(ranks)) => {
-                (self.stepper, self.steps) = (None, ranks);
+                self.coordinator = None;
+                self.steps = ranks;
                 None
             }
             None => None,
@@ -115,7 +117,7 @@ impl SingleThreadRunner {
     }
 
     fn rank_steps(&self) -> &[RankSteps] {
-        self.stepper.as_ref().map_or(&self.steps, Stepper::ranks)
+        self.coordinator.as_ref().map_or(&self.steps, Coordinator::ranks)
     }
 
     /// The end of the last request's interval under `rate`.

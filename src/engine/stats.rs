@@ -51,17 +51,21 @@ impl Counters {
     }
 
     /// Multiplies the storage counts to stand for `times` identical epochs.
-    pub fn times(mut self, times: u64) -> Self {
+    pub fn times(self, times: u64) -> Self {
+        self.map_storage_counts(|count| count.saturating_mul(times))
+    }
+
+    pub fn map_storage_counts(mut self, change: impl Fn(u64) -> u64) -> Self {
         for bytes in [&mut self.payload, &mut self.overhead, &mut self.index_bytes, &mut self.over_read] {
-            *bytes = bytes.saturating_mul(times);
+            *bytes = Bytes(change(bytes.get()));
         }
         for count in
             [&mut self.samples, &mut self.requests, &mut self.overhead_requests, &mut self.opens, &mut self.syncs]
         {
-            *count = count.saturating_mul(times);
+            *count = change(*count);
         }
-        self.entries = self.entries.saturating_mul(times);
-        self.io_time = self.io_time.saturating_mul(times);
+        self.entries = change(self.entries);
+        self.io_time = Nanos(change(self.io_time.get()));
         self
     }
 

@@ -114,7 +114,7 @@ pub enum Stepped {
 
 impl Stepper {
     pub fn new(state: Arc<EpochState>, spec: &Steps) -> Self {
-        let ranks = state.ranks.len();
+        let ranks = state.stepping_ranks().len();
         let is_alone = state.context.hooks.comm.is_alone();
         Self {
             spec: spec.clone(),
@@ -141,6 +141,10 @@ impl Stepper {
 
     pub fn ranks(&self) -> &[RankSteps] {
         &self.ranks
+    }
+
+    pub fn is_at_phase_barrier(&self) -> bool {
+        self.is_phase_barrier_announced
     }
 
     pub fn advance(&mut self, now: Nanos) -> Stepped {
@@ -270,11 +274,11 @@ impl Stepper {
             && self.state.warmup_left_at(free_at).is_zero()
         {
             self.ranks[rank].warmed_up =
-                Some((self.state.epoch_time(free_at), self.state.ranks[rank].admitted_samples()));
+                Some((self.state.epoch_time(free_at), self.state.stepping_ranks()[rank].admitted_samples()));
         }
         // After the last batch, all that is left to read is the rest of a unit that extends beyond the last step.
         let ahead = if step + 1 == self.state.steps { u64::MAX } else { self.spec.prefetch };
-        let Some(ready_at) = self.state.ranks[rank].take_batch(step, ahead, &mut self.woken) else {
+        let Some(ready_at) = self.state.stepping_ranks()[rank].take_batch(step, ahead, &mut self.woken) else {
             self.starving[rank] = true;
             return;
         };
@@ -285,7 +289,8 @@ impl Stepper {
         let start = on_host.saturating_add(self.spec.handover).max(on_device);
         (rank_steps.steps, rank_steps.last_start, rank_steps.last_end) = (step + 1, start, start + compute);
         if let Some(trace) = &self.state.context.hooks.trace {
-            let rank = self.state.first_rank + rank as u64;
+            let first_rank = self.state.service.as_ref().map_or(self.state.first_rank, |service| service.first_rank);
+            let rank = first_rank + rank as u64;
             trace.add(|| Event { rank, start: start.get(), end: (start + compute).get(), what: EventKind::Step(step) });
         }
         rank_steps.add_busy(compute, self.state.warmup_left_at(start));

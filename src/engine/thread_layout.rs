@@ -54,7 +54,12 @@ pub struct ThreadLayout {
 
 impl ThreadLayout {
     /// Chooses the layout for one phase, or for the members of a group. `request` is the size of the largest request.
+    /// `ranks` counts the ranks or the service workers that read on this host, and may be 0.
     pub fn new(engine: Engine, phases: &[&BoundPhase], ranks: u64, request: Bytes) -> Result<Self, Diagnostic> {
+        if ranks == 0 {
+            let layout = Self::new(engine, phases, 1, request)?;
+            return Ok(Self { event_loops: 0, workers: 0, file_slots: 0, concurrency: 0, ..layout });
+        }
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let workers = ranks * phase.workers;
         let members = phases.len() as u64;
@@ -104,17 +109,21 @@ impl ThreadLayout {
             let event_loops = useful_rings(phase, ranks).min(host::cores() as u64).min(descriptors / 4).max(1);
             (Method::Uring, event_loops, descriptors.saturating_sub(2 * event_loops).max(event_loops), u64::MAX)
         } else {
-            let event_loops = workers.min(MAX_THREADS / phase.depth).min(descriptors).max(1);
+            let mut event_loops = workers.min(MAX_THREADS / phase.depth).min(descriptors).max(1);
+            // A thread works with one GPU, so no event loop may have the workers of two ranks.
+            if phase.uses_gpu() {
+                event_loops = (event_loops - event_loops % ranks).max(ranks);
+            }
             let helpers = if phase.depth == 1 {
                 0
             } else {
-                (phase.depth * workers.div_ceil(event_loops)).min(MAX_THREADS / event_loops)
+                (phase.depth * workers.div_ceil(event_loops)).min((MAX_THREADS / event_loops).max(1))
             };
             let method =
                 if phase.io == Io::Mmap { Method::Mmap } else { Method::Threads { helpers: helpers as usize } };
             (method, event_loops, descriptors, event_loops * helpers.max(1))
         };
-        let file_slots = file_slots.min(workers * members);
+        let file_slots = file_slots.max(event_loops).min(workers * members);
         let depth = phase.depth;
         Ok(Self {
             method,

@@ -3,18 +3,19 @@
 //! The threads are never joined. A thread that is stuck in the kernel is left behind, so that a failure or Ctrl-C ends
 //! the run at once.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use super::coordinator::Coordinator;
 use super::epoch::{EpochState, Halt, Mailboxes, PhaseContext};
 use super::event_loop::{EventLoop, Turn};
 use super::mailbox::locked;
 use super::report::EpochReport;
 use super::stall::Stall;
 use super::stats::Distributions;
-use super::stepper::{RankSteps, Stepped, Stepper};
+use super::stepper::{RankSteps, Stepped};
 use super::thread_layout::ThreadLayout;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
@@ -34,6 +35,7 @@ pub struct ThreadPool {
     deadline: Option<Nanos>,
     /// The phase time of all epochs so far.
     elapsed: Nanos,
+    current: Weak<EpochState>,
 }
 
 /// The body of a thread, which receives each epoch, runs it and sends a report.
@@ -104,7 +106,16 @@ impl ThreadPool {
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
-        Ok(Self { contexts, mailboxes, epoch_senders, events, meters, deadline: None, elapsed: Nanos::ZERO })
+        Ok(Self {
+            contexts,
+            mailboxes,
+            epoch_senders,
+            events,
+            meters,
+            deadline: None,
+            elapsed: Nanos::ZERO,
+            current: Weak::new(),
+        })
     }
 
     /// What is left of `duration`, once the first epoch has begun.
@@ -112,6 +123,11 @@ impl ThreadPool {
         self.deadline
             .filter(|deadline| *deadline < Nanos::MAX)
             .map(|deadline| Duration::from(deadline.saturating_sub(self.contexts[0].clock.now())))
+    }
+
+    /// The samples that this host's ranks have received from a service in the current epoch.
+    pub fn received_samples(&self) -> u64 {
+        self.current.upgrade().and_then(|state| Some(state.service.as_ref()?.received_samples())).unwrap_or(0)
     }
 
     /// The payload and the samples moved since the phase began.
@@ -136,6 +152,7 @@ impl ThreadPool {
         };
         let members: Vec<_> = self.contexts.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
         let state = EpochState::begin(&members, &self.mailboxes, self.elapsed, deadline);
+        self.current = Arc::downgrade(&state);
         for sender in &self.epoch_senders {
             _ = sender.send(state.clone());
         }
@@ -212,9 +229,9 @@ fn step_epochs(mailboxes: &Mailboxes, states: &Receiver<Arc<EpochState>>, report
     for state in states {
         let Some(spec) = &state.context.schedule.phase.steps else { return };
         let ranks = contained(&state, || {
-            let mut stepper = Stepper::new(state.clone(), spec);
+            let mut coordinator = Coordinator::new(state.clone(), spec);
             loop {
-                match stepper.advance(state.context.clock.now()) {
+                match coordinator.advance(state.context.clock.now()) {
                     Stepped::Until(time) => storage::park(until(time, &state)),
                     Stepped::AtBarrier(steps) => _ = report.send(Event::AtBarrier(steps)),
                     Stepped::Finished(ranks) => return ranks,

@@ -7,6 +7,7 @@ pub mod fio;
 pub mod hugging_face;
 pub mod ior;
 pub mod results;
+pub mod schedulers;
 pub mod traces;
 mod yaml;
 

@@ -156,7 +156,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     // A sample can miss opens that are rare, but each worker opens a file and each file is opened.
     let files_touched =
         if draws { 0.0 } else { (payload as f64 / files.payload()).min(readers as f64) * files.count as f64 };
-    let fewest_opens = files_touched.floor().max(epoch.units.min((schedule.ranks * phase.workers).into()) as f64);
+    let fewest_opens = files_touched.floor().max(epoch.units.min(schedule.all_workers().into()) as f64);
     let opens = if opens_every_piece
         || (files.format.is_folder_of_chunks()
             && !files.format.has_steps()
@@ -188,7 +188,8 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     };
     // A write also creates objects that a read skips, and visits them in another order.
     let is_guess = is_rough || (phase.verb == Verb::Write && files.objects(0).len() > 1);
-    let is_counted = opens_every_piece || (is_walked && phase.workers == 1 && !files.format.is_folder_of_chunks());
+    let is_counted =
+        opens_every_piece || (is_walked && phase.workers_per_list() == 1 && !files.format.is_folder_of_chunks());
     let all_opens = opens + further_opens + reopens;
     let index_reads = if files.format.has_steps() { opens } else { all_opens };
     let later_node_bytes = tally.later_nodes.bytes_per_open(scale / index_reads.max(1.0));
@@ -359,7 +360,7 @@ impl Tally<'_> {
             self.file_changes += f64::from(open.is_none_or(|open| open.file != piece.file));
             let phase = &schedule.phase;
             if is_walk && phase.open.keeps_files() {
-                open = self.kept.entry(unit % phase.workers).or_default().take(last, phase.max_kept_files);
+                open = self.kept.entry(unit % phase.workers_per_list()).or_default().take(last, phase.max_kept_files);
             }
             self.add(piece.file, &parts, open);
             cursor.skip_parts(list);
@@ -370,7 +371,7 @@ impl Tally<'_> {
     /// round-robin, which is the usual outcome.
     fn left_open(&self, list: &List, unit: u64) -> Option<Piece> {
         let phase = &self.epoch.schedule.phase;
-        let unit = unit.checked_sub(phase.workers).filter(|_| !phase.open.closes_after_unit())?;
+        let unit = unit.checked_sub(phase.workers_per_list()).filter(|_| !phase.open.closes_after_unit())?;
         if phase.coalesce_gap.is_some() {
             return list.sorted_pieces(unit).pop();
         }

@@ -140,7 +140,7 @@ impl Estimator<'_> {
             return Bounds::default();
         };
         let Some(works) = self.work_of(members, epochs) else { return Bounds::default() };
-        let workers = (self.workload.ranks * members[0].workers) as f64;
+        let workers = self.workload.ranks as f64 * members[0].workers_per_rank();
         let mut bounds = Bounds::default();
         for (member, (work, is_steady)) in members.iter().zip(works) {
             let plan = self.plans[member.name.as_str()];

@@ -52,7 +52,7 @@ impl Schedule {
                 // Each object that is opened gets a request.
                 let in_epoch = if plan.opens_are_exact { plan.opens_per_epoch } else { plan.requests_per_epoch };
                 let epochs = if phase.persistent_workers { plan.epochs.unwrap_or(u64::MAX) } else { 1 };
-                let allowed = phase.max_kept_files.unwrap_or(u64::MAX) as f64 * (self.ranks * phase.workers) as f64;
+                let allowed = phase.max_kept_files.unwrap_or(u64::MAX) as f64 * self.all_workers() as f64;
                 (in_epoch as f64 * epochs as f64).min(allowed).min(self.worker_object_pairs(epochs > 1))
             }
             Open::PerFile | Open::PerUnit | Open::PerSample => 0.0,
@@ -70,13 +70,13 @@ impl Schedule {
         let shares_files = self.shard().is_none() || dealt.iter().any(|(stage, _)| spreads_files(stage));
         let ranks_per_file = if shares_files { self.ranks } else { 1 };
         let objects = self.files.count as f64 * self.files.objects(0).len() as f64;
-        objects * ranks_per_file as f64 * self.phase.workers as f64
+        objects * ranks_per_file as f64 * self.phase.workers_per_list() as f64
     }
 
     /// The opens that `open = keep` leaves, of the `opens` that workers would make if they kept only their last file.
     pub(super) fn opens_despite_keeping(&self, opens: f64) -> f64 {
         let pairs = self.worker_object_pairs(false);
-        let objects_per_worker = pairs / (self.ranks * self.phase.workers) as f64;
+        let objects_per_worker = pairs / self.all_workers() as f64;
         // If a worker's next file is a random one, the chance that the worker still has it is the share that it keeps.
         let kept_share =
             self.phase.max_kept_files.map_or(1.0, |max| (max - 1) as f64 / (objects_per_worker - 1.0).max(1.0));

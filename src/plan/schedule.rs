@@ -33,6 +33,7 @@ pub struct Schedule {
     /// Whether a stage cuts files, and whether one cuts chunks.
     splits_files: bool,
     splits_chunks: bool,
+    /// The number of ranks that have a list. A service deals all splits from one list, so there it is 1.
     pub ranks: u64,
     pub seed: u64,
     /// How the ranks of a `load` hold the model, if every replica reads what it needs.
@@ -118,7 +119,7 @@ impl Schedule {
                 stage => matches!(stage, Stage::Split(_) | Stage::Pack(_)),
             }),
             splits_chunks: chunk != Some(1) && phase.has_stage(|stage| *stage == Stage::Split(Split::Samples)),
-            ranks: workload.ranks,
+            ranks: if phase.service.is_some() { 1 } else { workload.ranks },
             seed: workload.seed,
             loaders: match (phase.model(), phase.readers) {
                 (Some(index), Some(Readers::All)) => Some(workload.models[index].parallelism),
@@ -175,6 +176,21 @@ impl Schedule {
         let declared =
             Phase { stages: self.phase.stages[..count].to_vec(), steps: None, ..self.phase.declared.clone() };
         Self { phase: Arc::new(BoundPhase { declared, ..*self.phase }), ..self.clone() }
+    }
+
+    /// The number of ranks whose steps one list feeds.
+    pub fn ranks_per_list(&self) -> u64 {
+        self.phase.service.as_ref().map_or(1, |service| service.ranks)
+    }
+
+    /// The number of ranks in the workload.
+    pub fn all_ranks(&self) -> u64 {
+        self.ranks * self.ranks_per_list()
+    }
+
+    /// The workers of all ranks, or the threads of all service workers.
+    pub fn all_workers(&self) -> u64 {
+        self.ranks * self.phase.workers_per_list()
     }
 
     /// The position and kind of the `shard` stage.
@@ -274,7 +290,7 @@ impl Schedule {
 
         let listed = classes.iter().map(|class| class.list.amount_before(Measure::Samples, class.list.len));
         let listed = listed.collect::<Result<Vec<u64>, _>>()?;
-        let fewest_samples = listed.iter().copied().min().unwrap_or(0);
+        let fewest_samples = listed.iter().copied().min().unwrap_or(0) / self.ranks_per_list();
         // The members of a `mix` fill their batches together, so `epochs_together` counts their steps.
         let is_in_mix = self.phase.group.as_ref().is_some_and(|(group, _)| group.turn_schedule.is_mix());
         let steps = if is_in_mix { None } else { self.phase.steps.as_ref() };
@@ -411,7 +427,8 @@ impl Schedule {
         let works = |files: u64| with(files).count(epoch).map(|epoch| epoch.steps > Some(0)).ok();
         // Where a bigger dataset never helps, the search would end only at the longest pass.
         let batch = self.phase.steps.as_ref()?.batch;
-        let most = self.ranks.saturating_mul(batch).saturating_mul(10_000).min(Value::MAX / content.samples_per_file);
+        let most =
+            self.all_ranks().saturating_mul(batch).saturating_mul(10_000).min(Value::MAX / content.samples_per_file);
         let (mut too_few, mut enough) = (self.files.count, self.files.count);
         while !works(enough)? {
             (too_few, enough) = (enough, Some(enough * 2).filter(|files| *files <= most && self.written.is_none())?);
@@ -444,7 +461,9 @@ impl Epoch {
     fn cut(&self, list: &List) -> u64 {
         let phase = &self.schedule.phase;
         let units = match self.steps.zip(phase.steps.as_ref()) {
-            Some((count, steps)) => supply::units_for_steps(list, phase, count, steps.batch),
+            Some((count, steps)) => {
+                supply::units_for_steps(list, phase, count * self.schedule.ranks_per_list(), steps.batch)
+            }
             None => list.len,
         };
         units.min(self.schedule.most_units.unwrap_or(u64::MAX))
@@ -460,7 +479,7 @@ impl Epoch {
     /// The samples that the accelerators consume. In a phase without steps, all samples that are moved.
     pub fn samples(&self) -> u128 {
         self.samples_per_rank()
-            .map_or(self.samples_read, |samples| u128::from(samples) * u128::from(self.schedule.ranks))
+            .map_or(self.samples_read, |samples| u128::from(samples) * u128::from(self.schedule.all_ranks()))
     }
 }
 

@@ -9,6 +9,7 @@ use super::checkpoint::ModelPlan;
 use super::cost::{self, Cost};
 use super::fetches::Fetches;
 use super::schedule::{Epoch, Schedule};
+use super::service::ServicePlan;
 use super::sizes::PlannedSizes;
 use super::timetable::Timetable;
 use super::{generated_files, group, min_time, staging};
@@ -191,6 +192,8 @@ pub struct PhasePlan {
     pub(crate) demand_worker_sleep: Option<f64>,
     /// The CPU cores that `preprocess` needs to keep one accelerator fully busy. Reading and decoding need more.
     pub(crate) cores_per_accelerator: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) service: Option<ServicePlan>,
     pub(crate) memory_bytes: u128,
     /// The stored size of the samples that a real loader's shuffle buffers would hold. wlrun does not keep them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -423,7 +426,7 @@ impl PhasePlan {
         let samples_per_second = phase
             .steps
             .as_ref()
-            .and_then(|steps| Some(schedule.ranks as f64 * steps.batch as f64 * 1e9 / steps.mean_time()?));
+            .and_then(|steps| Some(schedule.all_ranks() as f64 * steps.batch as f64 * 1e9 / steps.mean_time()?));
         let batch_bytes = |steps: &Steps| steps.batch as f64 * cost.payload as f64 / epoch.samples_read as f64;
         let demand = |per_epoch: f64| samples_per_second.map(|rate| rate * (per_epoch / epoch.samples_read as f64));
         let names =
@@ -431,7 +434,7 @@ impl PhasePlan {
         let stages =
             names.zip(&epoch.lengths).enumerate().map(|(position, (stage, (fewest_units, most_units)))| StagePlan {
                 stage,
-                per_rank: schedule.shard().is_some_and(|(shard, _)| position > shard),
+                per_rank: phase.service.is_none() && schedule.shard().is_some_and(|(shard, _)| position > shard),
                 fewest_units: *fewest_units,
                 most_units: *most_units,
             });
@@ -476,6 +479,7 @@ impl PhasePlan {
             reachable_depth: reachable_depth(epoch, &cost),
             demand_worker_sleep: demand(sleep_seconds(epoch)).map(|sleep| sleep / busy_workers(epoch) as f64),
             cores_per_accelerator: phase.preprocess_cores(),
+            service: ServicePlan::of(epoch, cost.payload, samples_per_second),
             memory_bytes: memory(epoch, phase, &cost),
             shuffle_buffer_bytes: shuffle_buffer_bytes(epoch, &cost),
             stages: stages.collect(),
@@ -486,13 +490,16 @@ impl PhasePlan {
 
 /// The workers that have a unit to work on, and room in the prefetch window for it.
 fn busy_workers(epoch: &Epoch) -> u64 {
-    let workers = epoch.units.min((epoch.schedule.ranks * epoch.schedule.phase.workers).into()) as u64;
+    let workers = epoch.units.min(epoch.schedule.all_workers().into()) as u64;
     workers.min(samples_in_window(epoch))
 }
 
 fn samples_in_window(epoch: &Epoch) -> u64 {
     let per_rank = |steps: &Steps| steps.prefetch.max(1).saturating_mul(steps.batch);
-    epoch.schedule.phase.steps.as_ref().map_or(u64::MAX, per_rank).saturating_mul(epoch.schedule.ranks)
+    let phase = &epoch.schedule.phase;
+    // The threads of a service wait only for room in their worker's buffer.
+    let steps = phase.steps.as_ref().filter(|_| phase.service.is_none());
+    steps.map_or(u64::MAX, per_rank).saturating_mul(epoch.schedule.ranks)
 }
 
 fn requests_per(things: f64, cost: &Cost) -> u64 {
@@ -519,7 +526,7 @@ fn sleep_seconds(epoch: &Epoch) -> f64 {
 
 /// The buffers of all requests in flight, and what encoding or decoding holds.
 fn memory(epoch: &Epoch, phase: &BoundPhase, cost: &Cost) -> u128 {
-    let workers = epoch.units.min((epoch.schedule.ranks * phase.workers).into());
+    let workers = epoch.units.min(epoch.schedule.all_workers().into());
     let in_flight = (workers * u128::from(phase.depth)).min(cost.moved.requests.ceil() as u128);
     let copies = match (epoch.schedule.files.format.is_table() || epoch.schedule.files.needs_binding(), phase.decode) {
         // A chunk is held twice: as stored, and as decoded arrays.

@@ -138,6 +138,7 @@ impl PhaseText<'_> {
             min_time(self.page, plan.min_seconds);
         }
         self.demand();
+        super::service::planned(self.page, spec, plan);
     }
 
     fn nesting(&mut self) {
@@ -180,6 +181,7 @@ impl PhaseText<'_> {
         }
         if self.workload.ranks > 1
             && self.spec.dataset().is_some()
+            && self.spec.service.is_none()
             && !self.plan.stages.iter().any(|stage| stage.per_rank)
         {
             self.page.row(
@@ -319,13 +321,19 @@ impl PhaseText<'_> {
     fn concurrency(&mut self) {
         let spec = self.spec;
         let plan = self.plan;
-        let ranks = self.workload.ranks;
-        let in_flight = self.workload.ranks * spec.workers * spec.depth;
-        let readers = if spec.reads_inline { "1 inline reader".into() } else { counted(spec.workers, "worker") };
-        let factors = format!("{} × {readers} × depth {}", counted(ranks, "rank"), spec.depth);
+        let ((ranks, outer), inner) = match &spec.service {
+            Some(service) => ((service.workers, "service worker"), "thread"),
+            None => ((self.workload.ranks, "rank"), if spec.reads_inline { "inline reader" } else { "worker" }),
+        };
+        let in_flight = ranks * spec.workers * spec.depth;
+        let factors = format!("{} × {} × depth {}", counted(ranks, outer), counted(spec.workers, inner), spec.depth);
         self.page.row("in flight", format!("up to {}: {factors}", count(in_flight)));
         if plan.requests_in_flight < in_flight {
-            let limit = if spec.steps.is_some() { "the units and `prefetch` leave" } else { "the units leave" };
+            let limit = if spec.steps.is_some() && spec.service.is_none() {
+                "the units and `prefetch` leave"
+            } else {
+                "the units leave"
+            };
             self.page.row("", format!("but {limit} room for only {}", count(plan.requests_in_flight)));
         }
     }

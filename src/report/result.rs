@@ -264,7 +264,20 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     }
     cpu_split(page, result);
     cores(page, result);
+    super::service::rows(result).into_iter().for_each(|(label, text)| page.row(label, text));
+    gpus(page, result);
     hosts(page, result);
+}
+
+fn gpus(page: &mut Page, result: &PhaseResult) {
+    for (index, gpu) in result.gpus.iter().take(MAX_SHOWN_HOSTS).enumerate() {
+        let facts = [Some(format!("GPU {} of {}", gpu.ordinal, gpu.machine)), gpu.name.clone(), gpu.pci_bus_id.clone()];
+        let facts: Vec<String> = facts.into_iter().flatten().collect();
+        page.row(if index == 0 { "GPUs" } else { "" }, format!("rank {}: {}", gpu.rank, facts.join(", ")));
+    }
+    if let Some(others @ 1..) = result.gpus.len().checked_sub(MAX_SHOWN_HOSTS) {
+        page.row("", format!("and {}", counted(others as u64, "more rank")));
+    }
 }
 
 fn hosts(page: &mut Page, result: &PhaseResult) {

@@ -3,13 +3,18 @@
 use super::page::Page;
 use super::phrases::set_flags;
 use crate::base::human::{bandwidth, counted, percent};
-use crate::result::{Obstacle, RunResult, Search, Trial};
+use crate::result::{Obstacle, RunResult, Search, Trial, Warning};
 
 pub(super) fn length(trial: &Trial) -> &'static str {
     if trial.full { "in full" } else { "briefly" }
 }
 
 pub fn trial(trial: &Trial) -> String {
+    format!("{}, {}", counted(trial.ranks, "rank"), outcome(trial))
+}
+
+/// Words such as `in full: AU 97% at 1.2 GB/s, which holds 90%`.
+pub(super) fn outcome(trial: &Trial) -> String {
     let outcome = match trial.inconclusive {
         _ if trial.holds() => "holds",
         Some(_) => "is inconclusive against",
@@ -20,9 +25,8 @@ pub fn trial(trial: &Trial) -> String {
         _ => String::new(),
     };
     let length = length(trial);
-    let ranks = counted(trial.ranks, "rank");
     let rate = bandwidth(trial.bytes_per_second);
-    format!("{ranks}, {length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
+    format!("{length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
 }
 
 /// The rest of a sentence that starts with the workload's name.
@@ -53,22 +57,32 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
         page.row("stopped by", stopper(obstacle));
         page.row("", reason);
     }
-    if let Some((result, last)) =
-        search.result.as_ref().zip(search.trials.iter().rfind(|trial| Some(trial.ranks) == search.ranks))
-    {
-        page.row("confirmed", trial(last));
-        if !last.sets.is_empty() {
-            page.row("made longer", set_flags(&last.sets));
+    let last = search.trials.iter().rfind(|trial| Some(trial.ranks) == search.ranks);
+    let confirmed = search.result.as_ref().zip(last).map(|(result, last)| (result, last, trial(last)));
+    confirmation(&mut page, confirmed, &search.warnings, saved_to);
+    page.finish()
+}
+
+/// Writes the end of a search's text. `confirmed` has the run that confirmed the answer, its trial, and the trial's line.
+pub(super) fn confirmation(
+    page: &mut Page,
+    confirmed: Option<(&RunResult, &Trial, String)>,
+    caveats: &[Warning],
+    saved_to: &[String],
+) {
+    let mut warnings = caveats;
+    if let Some((result, trial, line)) = confirmed {
+        page.row("confirmed", line);
+        if !trial.sets.is_empty() {
+            page.row("made longer", set_flags(&trial.sets));
         }
-        result.verdict.iter().for_each(|verdict| {
-            page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"))
-        });
-        result.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
-    } else {
-        search.warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
+        if let Some(verdict) = &result.verdict {
+            page.row("rules", format!("{verdict}; wlrun's results are never official MLPerf results"));
+        }
+        warnings = &result.warnings;
     }
+    warnings.iter().for_each(|warning| page.warning(&format!("{}: {}", warning.code, warning.message)));
     for (index, path) in saved_to.iter().enumerate() {
         page.row(if index == 0 { "saved to" } else { "" }, path);
     }
-    page.finish()
 }

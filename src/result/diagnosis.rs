@@ -49,11 +49,24 @@ pub enum Cause {
     EpochStarts,
     /// A nested phase other than a `save`.
     NestedPhase,
+    /// The workers of a service could not decode and transform any faster.
+    WorkerCpu,
+    WorkerLink,
+    TrainerLink,
+    /// The trainers' CPUs could not receive batches any faster.
+    TrainerCpu,
+    /// The MPI library ran a process's MPI-IO calls one after another.
+    MpiLibrary,
 }
 
 impl Cause {
     /// Whether faster storage would not help.
     pub fn is_the_clients(self) -> bool {
-        matches!(self, Self::Decoding | Self::ClientCpu | Self::Preprocessing | Self::Link | Self::Rate)
+        let is_in_service = matches!(self, Self::WorkerCpu | Self::WorkerLink | Self::TrainerLink | Self::TrainerCpu);
+        is_in_service
+            || matches!(
+                self,
+                Self::Decoding | Self::ClientCpu | Self::Preprocessing | Self::Link | Self::Rate | Self::MpiLibrary
+            )
     }
 }

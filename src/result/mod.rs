@@ -13,11 +13,13 @@ pub(crate) mod first_step;
 mod fit;
 mod inspection;
 mod jobs;
+mod minimum;
 mod phase;
 pub(crate) mod profile;
 pub(crate) mod readiness;
 mod run;
 mod search;
+mod service;
 mod sweep;
 mod trace;
 
@@ -31,13 +33,15 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use fit::{FIT_SCHEMA, JobComparison, JobFigure};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
+pub use minimum::{MIN_SCHEMA, Minimum, ValueTrial};
 pub use phase::{
     CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, DroppedNames, EndpointResult, EpochResult, FULL_AU,
-    HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult, ObjectCacheResult,
-    PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult, TierResult, Timeline,
-    TransformResult,
+    GpuResult, HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult,
+    ObjectCacheResult, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult,
+    TierResult, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
+pub use service::{AutoscalerResult, ScalingChange, ServiceLoad, ServiceResult, TrainerFigures, WorkerFigures};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};
 pub use trace::{Event, EventKind, PhaseTrace};
 

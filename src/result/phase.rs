@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Diagnosis;
+use super::{Diagnosis, ServiceResult};
 use crate::base::json;
 use crate::lang::spec::{Cache, Operation};
 use crate::plan::Pattern;
@@ -112,6 +112,11 @@ pub struct PhaseResult {
     pub(crate) commit_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) object_cache: Option<ObjectCacheResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) service: Option<Box<ServiceResult>>,
+    /// The GPU of each rank, under `deliver = cuda` and `deliver = gds`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gpus: Vec<GpuResult>,
     pub(crate) request_sizes: Option<RequestSizes>,
     pub(crate) concurrency: Option<Concurrency>,
     pub(crate) io_skew: Option<f64>,
@@ -329,6 +334,17 @@ pub enum CacheOutcome {
     Needless,
     Remote,
     Kept,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct GpuResult {
+    pub rank: u64,
+    pub machine: String,
+    /// The GPU's number among the GPUs that the rank's process can see.
+    pub ordinal: usize,
+    pub name: Option<String>,
+    pub pci_bus_id: Option<String>,
 }
 
 /// The CPU seconds that each kind of work took on a decoded table.

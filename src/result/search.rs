@@ -58,7 +58,7 @@ pub struct Trial {
     pub bytes_per_second: f64,
     #[serde(skip_deserializing)]
     pub cause: Option<Cause>,
-    /// What was set beside `ranks` to give the trial enough data and steps. Each is `PATH=EXPR`.
+    /// What was set beside the searched value to give the trial enough data and steps. Each is `PATH=EXPR`.
     #[serde(default)]
     pub sets: Vec<String>,
 }

@@ -131,9 +131,12 @@ impl CacheWatch {
         if epoch.schedule.phase.verb != Verb::Read || self.medium == Medium::Store {
             return None;
         }
+        if report.readers().is_empty() {
+            return Some(CacheEvidence { fetched: 0.0, cached_beforehand: 0.0 });
+        }
         let total = total_of(report);
         let bytes = data_bytes(&total).as_f64();
-        let claimed = report.ranks.iter().map(|rank| rank.claimed_units).max().unwrap_or(0);
+        let claimed = report.readers().iter().map(|rank| rank.claimed_units).max().unwrap_or(0);
         let share_beforehand = match beforehand {
             Beforehand::Cold if self.model.is_some() && epoch.schedule.phase.cache != Cache::Keep => {
                 observed.cached_share()
@@ -155,7 +158,7 @@ impl CacheWatch {
             // The workers' opens found no pages, but may have missed them in a large file. Opening a file that was read
             // shows whether this mount keeps its pages from one open to the next.
             _ => {
-                let last_unit = report.ranks[0].claimed_units.saturating_sub(1);
+                let last_unit = report.readers()[0].claimed_units.saturating_sub(1);
                 let share = epoch.share(first_rank);
                 let residency = |unit| dataset::residency_of_unit(&self.directory, epoch, &share, unit, &|_, _| true);
                 match [0, last_unit].into_iter().filter(|unit| *unit < share.units).map(residency).collect::<Vec<_>>()[..]
@@ -172,7 +175,7 @@ impl CacheWatch {
 
 fn total_of(report: &EpochReport) -> Counters {
     let mut total = Counters::default();
-    report.ranks.iter().for_each(|rank| total.add(&rank.counters));
+    report.readers().iter().for_each(|rank| total.add(&rank.counters));
     total
 }
 
@@ -207,7 +210,7 @@ pub fn cached_share(epoch: &Epoch, report: &EpochReport, evidence: CacheEvidence
 
 /// How many places an epoch has read, if the stream scatters parts of files over the whole dataset.
 pub fn seeks(epoch: &Epoch, report: &EpochReport) -> Option<f64> {
-    let units: u64 = report.ranks.iter().map(|rank| rank.claimed_units).sum();
+    let units: u64 = report.readers().iter().map(|rank| rank.claimed_units).sum();
     Some((units as f64 * seeks_per_unit(epoch)?).min(total_of(report).requests as f64))
 }
 

@@ -45,6 +45,7 @@ pub fn add_epoch(outer: &mut Record, epochs: &[&Epoch], members: &mut [Measured]
         cache: None,
         names: None,
         sparse_file: None,
+        has_posix_reads: None,
         cpu_wait: members[0].cpu_wait,
         tier: None,
         store: members.iter().filter_map(|member| member.store.clone()).reduce(|sum, next| sum.plus(next)),

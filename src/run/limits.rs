@@ -5,7 +5,7 @@ use crate::base::{host, human};
 use crate::cluster::Comm;
 use crate::format::max_index_bytes;
 use crate::lang::expr::{Shuffle, Stage};
-use crate::lang::spec::{BoundWorkload, Phase, Verb};
+use crate::lang::spec::{BoundWorkload, Kind, Phase, Verb};
 use crate::plan::{PhasePlan, Plan, Schedule};
 
 /// A generous estimate of the memory that a worker needs besides its buffers.
@@ -15,11 +15,34 @@ const BYTES_PER_RANK: u128 = 2048;
 /// The address space that a thread's stack reserves.
 const STACK_BYTES: u128 = 2 << 20;
 
-pub fn check_hosts(spec: &BoundWorkload, comm: &Comm) -> Result<(), Diagnostic> {
+/// Checks the number of processes, and returns how many of them run ranks. The others are set aside for services.
+pub fn trainers(spec: &BoundWorkload, comm: &Comm) -> Result<usize, Diagnostic> {
     let running = comm.count() as u64;
+    let serving = if comm.is_alone() { 0 } else { spec.serving_hosts() };
+    let declared = spec.parts().iter().find_map(|part| part.hosts.as_ref()).map(|(hosts, _)| *hosts);
+    if serving > 0 && running < serving + declared.unwrap_or(1) {
+        let trainers = declared.unwrap_or(1);
+        let message = format!(
+            "{} and {} need {} processes, but {running} were started",
+            human::counted(trainers, "trainer"),
+            human::counted(serving, "service worker"),
+            human::count(trainers + serving)
+        );
+        let service = spec.parts().iter().flat_map(|part| part.settings.children_of(Kind::Service)).next();
+        let place = service.map_or(&spec.settings.span, |service| service.place_of("workers"));
+        let error = Diagnostic::new(Code::HostsDiffer, message).at(place, "each worker is a process");
+        return Err(error.help("start more processes, or lower `workers`"));
+    }
+    // With `cluster.hosts`, a service may leave processes idle, as it does in a search for its size.
+    let trainers = declared.filter(|_| serving > 0).unwrap_or(running - serving);
+    spec.parts().iter().try_for_each(|part| check_trainers(part, trainers, spec.serving_hosts()))?;
+    Ok(trainers as usize)
+}
+
+pub fn check_trainers(spec: &BoundWorkload, running: u64, serving: u64) -> Result<(), Diagnostic> {
     if let Some((hosts, span)) = spec.hosts.as_ref().filter(|(hosts, _)| *hosts != running) {
         let message = format!("the workload is meant for {}, but runs on {running}", human::counted(*hosts, "host"));
-        let help = format!("start it with `mpirun -np {hosts}`, or add `--set cluster.hosts={running}`");
+        let help = format!("start it with `mpirun -np {}`, or add `--set cluster.hosts={running}`", hosts + serving);
         return Err(Diagnostic::new(Code::HostsDiffer, message).at(span, "set here").help(help));
     }
     if spec.ranks < running {
@@ -86,7 +109,11 @@ pub fn check_memory(phases: &[(&Phase, Footprint)]) -> Result<(), Diagnostic> {
         let others = if phases.len() > 1 { ", with those that run beside it," } else { "" };
         let message =
             format!("phase `{}`{others} needs {needed} of memory, and {} allows {allowed}", largest.name, limit.source);
-        return Err(Diagnostic::new(Code::Limit, message).help("lower `ranks`, `workers`, `depth` or `request`"));
+        let fields = match largest.service {
+            Some(_) => "the service's `workers`, `threads` or `sent_size`, or `prefetch` or `request`",
+            None => "`ranks`, `workers`, `depth` or `request`",
+        };
+        return Err(Diagnostic::new(Code::Limit, message).help(format!("lower {fields}")));
     }
     Ok(())
 }

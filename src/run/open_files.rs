@@ -1,5 +1,6 @@
 //! Checks that this host can hold the files that `open = keep` and `open = at_start` keep open.
 
+use super::service;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::{host, human};
 use crate::cluster::Comm;
@@ -44,9 +45,10 @@ fn check_limit(
 ) -> Result<(), Diagnostic> {
     let mut concurrent = Vec::new();
     for job in jobs {
-        let ranks = comm.local_ranks(job.spec.ranks).count() as f64;
         let need_of = |planned: &PlannedPhase| {
-            let kept = planned.schedule.max_kept_objects(planned.summary) * ranks / job.spec.ranks as f64;
+            let (local, all) = service::readers(&planned.schedule, comm);
+            let ranks = local as f64;
+            let kept = planned.schedule.max_kept_objects(planned.summary) * ranks / all as f64;
             need(planned, kept.ceil(), ranks * planned.phase().workers as f64)
         };
         let trees =

@@ -13,7 +13,7 @@ use super::session::Session;
 use super::setup::Setup;
 use super::usage::{CpuWatch, Usage};
 use super::warnings;
-use super::{group, group_steps};
+use super::{gpus, group, group_steps, service};
 use crate::base::clock::RealClock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
@@ -81,6 +81,7 @@ impl PhaseRun {
             named(results, name).status = self.status;
         }
         let Some((distributions, thread_layout, records, outer_record, usage, mpiio)) = ended else { return };
+        let is_serial = mpiio.as_ref().is_some_and(|mpiio| mpiio.is_serial());
         let measured = records
             .iter()
             .zip(&distributions)
@@ -100,10 +101,14 @@ impl PhaseRun {
                 job: result.job.take(),
                 ..phase_result
             };
+            // The time in which a call waited for the process's other calls is no time in flight.
+            if let Some(concurrency) = result.concurrency.as_mut().filter(|_| is_serial) {
+                concurrency.reached = concurrency.reached.min(result.hosts.len() as f64);
+            }
             match record {
                 _ if !is_scored => {}
                 Some((record, setup)) => {
-                    warnings.extend(warnings::find(record, result, &thread_layout, mpiio.as_deref(), setup.other_users))
+                    warnings.extend(warnings::find(record, result, &thread_layout, mpiio.as_deref(), setup))
                 }
                 None => warnings.extend(warnings::of_group(&records, result, &thread_layout)),
             }
@@ -180,8 +185,7 @@ impl Started {
         let phases: Vec<&BoundPhase> = members.iter().map(|setup| &*setup.schedule.phase).collect();
         let largest_request = members.iter().map(|setup| setup.largest_request).max().unwrap_or_default();
         let comm = members[0].comm.clone();
-        let ranks = comm.local_ranks(members[0].schedule.ranks).count() as u64;
-        let thread_layout = ThreadLayout::new(members[0].engine, &phases, ranks, largest_request)?;
+        let thread_layout = ThreadLayout::new(members[0].engine, &phases, members[0].local_readers(), largest_request)?;
         let clock = Arc::new(RealClock::start());
         let mpiio = members[0].mpiio()?;
         let assign = |setup: &Setup| {
@@ -205,7 +209,10 @@ impl Started {
                 traffic: setup.traffic.clone(),
                 page_cache: setup.cache_watch.model.clone(),
                 delivery: setup.delivery,
-                comm: comm.clone(),
+                comm: members[0].trainers.clone(),
+                all_hosts: (comm.trainers() < comm.count()).then(|| comm.clone()),
+                service: (setup.service_plan.as_ref())
+                    .and_then(|plan| service::context(phase, plan, &comm, setup.first_service_host)),
                 trace: setup.trace.clone(),
                 sampled_ranks: None,
                 shared_files: Default::default(),
@@ -239,10 +246,12 @@ impl Started {
             )
         };
         let record = |setup: &Setup| {
-            let hosts =
-                (0..).zip(comm.machines()).map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.ranks)));
+            let hosts = (0..comm.trainers()).zip(comm.machines());
+            let hosts = hosts.map(|(host, machine)| (machine, comm.ranks_of(host, setup.schedule.all_ranks())));
             let mut record =
                 Record::new(&setup.schedule, setup.cache_watch.medium, setup.concurrent_activity, hosts.collect());
+            record.service = setup.service_record(session.cancel)?;
+            record.gpus = gpus::of_all_ranks(setup)?;
             if setup.source.is_some() || setup.schedule.phase.verb == Verb::Read {
                 let object = setup.source.as_ref().unwrap_or(&setup.object);
                 record.sparse_file = object.sparse_file(setup.may_touch(), session.cancel)?;
@@ -318,6 +327,8 @@ impl Started {
         // All hosts start the epoch together, even hosts that were slow to notice the end of the eviction.
         self.comm.barrier()?;
         self.set_deadlines(members);
+        let cufile_reads = || members[0].gpus.as_ref()?.cuda().read_counts();
+        let cufile_reads_before = cufile_reads();
         let before = Usage::now();
         let mut reports = self.thread_pool.run(&epochs, cancel, &mut watch);
         self.end_collective_calls(&members[0], &mut reports[0], cancel);
@@ -333,7 +344,7 @@ impl Started {
         }
         let usage = Usage::now().since(&before).since(&watch.nested_usage);
         self.cpu_watch.end_epoch();
-        let first_rank = self.comm.local_ranks(epochs[0].schedule.ranks).start;
+        let first_rank = members[0].local_lists().start;
         let measure = |(member, report): (usize, EpochReport)| {
             let setup = &members[member];
             let record = &self.records[member];
@@ -353,6 +364,8 @@ impl Started {
                     .eviction
                     .map(|eviction| eviction.including(&observed, epoch, self.comm.memory_bytes())),
                 sparse_file: record.sparse_file.clone().or(observed.sparse_file),
+                has_posix_reads: (cufile_reads_before.zip(cufile_reads()))
+                    .and_then(|(before, after)| (after.0 > before.0).then_some(after.1 > before.1)),
                 cpu_wait: Some(self.cpu_watch.share()),
                 tier: setup.cache_handle.as_ref().map(|cache_handle| cache_handle.counts()),
                 store: setup.metrics.as_ref().map(|metrics| metrics.counts()),
@@ -415,7 +428,11 @@ impl Started {
         let mut cached = Vec::new();
         for ((setup, epoch), record) in members.iter().zip(epochs).zip(&mut self.records) {
             let phase = &epoch.schedule.phase;
-            let ranks = self.comm.local_ranks(epoch.schedule.ranks);
+            let ranks = setup.local_lists();
+            if ranks.is_empty() {
+                cached.push(Beforehand::Cold);
+                continue;
+            }
             let memory = self.comm.memory_bytes();
             let mut eviction = None;
             if phase.follows_write && phase.remote.is_none() {
@@ -517,6 +534,11 @@ impl Watch<'_, '_> {
         // Only this host's ranks are counted, and the others are taken to keep pace.
         let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
         let of_epoch = match epoch.schedule.files.as_checkpoint() {
+            _ if phase.service.is_some() => {
+                let local_ranks = self.session.comm.local_ranks(epoch.schedule.all_ranks()).count() as f64;
+                let share = local_ranks / epoch.schedule.all_ranks() as f64;
+                thread_pool.received_samples() as f64 / (epoch.samples() as f64 * share)
+            }
             Some(_) => (bytes.as_f64() * scale / self.planned_bytes as f64 - epoch.index as f64).max(0.0),
             None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
         };

@@ -9,17 +9,20 @@ use super::figures::{self, hit_ratio, latency, outcome, request_sizes, store, ti
 use super::goodput::Goodput;
 use super::name_cache;
 use super::reports::Measured;
+use super::service::ServiceRecord;
 use super::usage::{ConcurrentActivity, Usage};
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;
 use crate::dataset::{Eviction, Names};
+use crate::engine::service::ServiceReport;
 use crate::engine::{CacheFigures, Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
 use crate::lang::spec::{Decode, Deliver, Verb};
 use crate::plan::{Epoch, Pattern, Schedule, sequential_share};
 use crate::result::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, HostResult, PhaseResult, PhaseStatus, RankResult, TransformResult,
+    CacheResult, Concurrency, CpuSplit, EpochResult, GpuResult, HostResult, PhaseResult, PhaseStatus, RankResult,
+    TransformResult,
 };
 use crate::storage::cache::Medium;
 use crate::storage::remote::StoreCounts;
@@ -27,6 +30,8 @@ use crate::storage::tier::TierCounts;
 
 /// Unlimited epochs must not mean unlimited memory.
 const MAX_LISTED_EPOCHS: usize = 1000;
+/// What a process reads besides its data during an epoch, such as the kernel's counters, stays below this.
+const MAX_OTHER_READS: Bytes = Bytes(64 << 10);
 
 #[derive(Clone, Copy, Default)]
 struct Mean {
@@ -65,6 +70,10 @@ pub struct Record {
     pub preprocess_cores: Option<f64>,
     pub total: Counters,
     pub object_cache: Option<CacheFigures>,
+    pub service: Option<ServiceRecord>,
+    pub gpus: Vec<GpuResult>,
+    /// Whether cuFile has counted a read through POSIX calls, if it keeps such counts.
+    has_posix_reads: Option<bool>,
     /// The time from the end of this host's writes to the commit of a distributed checkpoint, summed over checkpoints.
     pub commit_time: Option<Nanos>,
     /// The samples that were read, including samples that no step consumed.
@@ -122,6 +131,9 @@ impl Record {
             preprocess_cores: schedule.phase.preprocess_cores(),
             total: Counters::default(),
             object_cache: None,
+            service: None,
+            gpus: Vec::new(),
+            has_posix_reads: None,
             commit_time: None,
             samples_read: 0,
             tier: None,
@@ -145,7 +157,7 @@ impl Record {
             au: Mean::default(),
             epochs_run: 0,
             epochs: Vec::new(),
-            ranks: (0..schedule.ranks)
+            ranks: (0..schedule.all_ranks())
                 .map(|rank| (RankResult { rank, ..RankResult::default() }, Mean::default()))
                 .collect(),
         }
@@ -184,10 +196,16 @@ impl Record {
         let batch = self.schedule.phase.steps.as_ref().map(|steps| steps.batch);
         let mut sum = Counters::default();
         let mut au = Mean::default();
+        let of_service = report.service.as_ref().map(ServiceReport::total);
+        let all_ranks = self.ranks.len() as u64;
         for ((result, rank_au), rank) in self.ranks.iter_mut().zip(&report.ranks) {
             let steps = rank.steps.unwrap_or_default();
-            let counters =
-                Counters { samples: batch.map_or(rank.counters.samples, |batch| steps.steps * batch), ..rank.counters };
+            // All ranks take the same number of samples, so each has an even share in what a service has read.
+            let read = of_service.map_or(rank.counters, |total| Counters {
+                finished_at: rank.counters.finished_at,
+                ..total.map_storage_counts(|count| count / all_ranks + u64::from(result.rank < count % all_ranks))
+            });
+            let counters = Counters { samples: batch.map_or(read.samples, |batch| steps.steps * batch), ..read };
             sum.add(&counters);
             self.samples_read = self.samples_read.saturating_add(rank.counters.samples);
             add_to_rank(result, &counters.times(times), &steps, times);
@@ -195,6 +213,11 @@ impl Record {
             rank_au.add(epoch_au, times);
             au.add(epoch_au, 1);
         }
+        if let Some(total) = of_service {
+            sum = Counters { samples: sum.samples, ..total };
+        }
+        self.service.iter_mut().for_each(|service| service.add_epoch(report, &measured.usages, times));
+        self.has_posix_reads = self.has_posix_reads.max(measured.has_posix_reads);
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
         if self.epochs_run == 0 && steps > 0 {
             self.first_wait = report.ranks.iter().filter_map(|rank| Some(rank.steps?.first_wait)).max();
@@ -287,12 +310,17 @@ impl Record {
         (self.read_bytes > 0.0).then(|| self.cached_bytes / self.read_bytes)
     }
 
-    /// Whether most of the data came through ordinary system calls despite `deliver = gds`.
+    /// Whether data came through ordinary system calls despite `deliver = gds`. If cuFile does not say, the kernel's
+    /// count decides, which also includes the process's other reads.
     fn gds_fell_back(&self) -> Option<bool> {
+        if self.has_posix_reads.is_some() {
+            return self.has_posix_reads;
+        }
         let called = Bytes(self.usage.called_bytes?);
         let total = &self.total;
         let data = data_bytes(total);
-        (!data.is_zero()).then(|| called.saturating_sub(total.index_bytes) > data / 2)
+        (!data.is_zero())
+            .then(|| called.saturating_sub(total.index_bytes) > (data / 100).max(MAX_OTHER_READS).min(data / 2))
     }
 
     fn cpu_split(&self) -> Option<CpuSplit> {
@@ -316,7 +344,7 @@ impl Record {
         let phase = &self.schedule.phase;
         // Other threads talk to stores and serve deep queues, so only the process's time includes their work. With
         // several hosts, that time also includes MPI's polling.
-        let has_helpers = self.store.is_some() || (phase.depth > 1 && self.hosts.len() == 1);
+        let has_helpers = self.store.is_some() || (phase.depth > 1 && self.hosts.len() == 1 && phase.service.is_none());
         if has_helpers && self.concurrent_activity == ConcurrentActivity::Alone && phase.group.is_none() {
             return Nanos::from(self.usage.cpu).saturating_sub(total.pool_time + total.preprocess_time);
         }
@@ -326,7 +354,7 @@ impl Record {
     /// `preprocess` counts with its declared time, whether it computes, sleeps or is simulated.
     fn cores_per_accelerator(&self) -> Option<f64> {
         let phase = &self.schedule.phase;
-        let steps = phase.steps.as_ref()?;
+        let steps = phase.steps.as_ref().filter(|_| phase.service.is_none())?;
         let measured = self.reading_cpu() + self.total.pool_time.saturating_sub(self.total.decoded.check_time);
         let per_step = measured.as_f64() / self.samples_read as f64 * steps.batch as f64;
         let cores = per_step / steps.mean_time()? + self.preprocess_cores.unwrap_or(0.0);
@@ -349,7 +377,7 @@ impl Record {
         let faults = if phase.reads_mapped_dataset() { self.major_faults } else { 0 };
         let mean_fault = Nanos(total.io_time.get().checked_div(faults).unwrap_or(0));
         let outages = figures::outages(distributions, self.store.as_ref(), self.elapsed, mean_fault);
-        PhaseResult {
+        let mut result = PhaseResult {
             name: phase.name.clone(),
             verb: phase.operation(),
             job: None,
@@ -423,12 +451,15 @@ impl Record {
             }),
             commit_seconds: self.commit_time.map(Nanos::seconds),
             object_cache: None,
+            service: None,
+            gpus: self.gpus.clone(),
             request_sizes: request_sizes(distributions),
             concurrency: (!self.elapsed.is_zero()).then(|| Concurrency {
-                declared: self.schedule.ranks * phase.workers * phase.depth,
+                declared: self.schedule.all_workers() * phase.depth,
                 reached: total.io_time.ratio(self.elapsed),
             }),
-            io_skew: (is_scored && !total.io_time.is_zero()).then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
+            io_skew: (is_scored && !total.io_time.is_zero() && phase.service.is_none())
+                .then(|| (slowest / mean_io_seconds - 1.0).max(0.0)),
             device_bytes: self.usage.device_bytes,
             cpu_seconds: self.usage.cpu.as_secs_f64(),
             gds_fell_back: self.gds_fell_back(),
@@ -464,7 +495,9 @@ impl Record {
                 .collect(),
             hosts: self.hosts.iter().map(|(host, range)| host.with_ranks(&ranks[range.clone()], is_scored)).collect(),
             ranks,
-        }
+        };
+        result.service = self.service.as_ref().and_then(|service| service.result(phase, &result)).map(Box::new);
+        result
     }
 }
 

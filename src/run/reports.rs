@@ -23,6 +23,8 @@ pub struct Measured {
     pub names: Option<Names>,
     /// A file that was found to have holes.
     pub sparse_file: Option<String>,
+    /// Whether cuFile has counted a read through POSIX calls, if it keeps such counts.
+    pub has_posix_reads: Option<bool>,
     /// The largest share of time that any host waited for a CPU. This field and the fields below count from the start
     /// of the phase.
     pub cpu_wait: Option<f64>,
@@ -39,6 +41,7 @@ impl Measured {
         self.cache = self.cache.zip(next.cache).map(|(sum, next)| sum.plus(next));
         self.names = self.names.into_iter().chain(next.names).reduce(Names::worst);
         self.sparse_file = self.sparse_file.take().or(next.sparse_file);
+        self.has_posix_reads = self.has_posix_reads.max(next.has_posix_reads);
         self.cpu_wait = self.cpu_wait.zip(next.cpu_wait).map(|(worst, next)| worst.max(next));
         self.tier = self.tier.zip(next.tier).map(|(sum, next)| sum.plus(next));
         self.store = self.store.take().zip(next.store).map(|(sum, next)| sum.plus(next));

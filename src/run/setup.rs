@@ -1,27 +1,31 @@
 //! Checks all that can be checked of the phases that will run, and then gets their data ready.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::caching::{CacheWatch, PageCaches};
+use super::gpus;
 use super::jobs::Gate;
 use super::limits::{self, Footprint};
 use super::name_cache::{OpenedDatasets, OtherUsers};
 use super::object::Object;
 use super::rewrite::Freedom;
+use super::service::{self, Capacities, ServiceRecord};
 use super::session::Session;
 use super::shared_datasets::SharedDatasets;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::supervise::Cancel;
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
 use crate::dataset::{self, Names, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
-use crate::lang::spec::{self, BoundPhase, Decode, Deliver, Io, Phase, PhaseTree, Target, Verb};
-use crate::plan::{self, PlannedJob, PlannedPhase, Schedule};
+use crate::lang::spec::{self, BoundPhase, Deliver, Io, Phase, PhaseTree, Target, Verb};
+use crate::plan::{self, PlannedJob, PlannedPhase, Schedule, ServicePlan};
 use crate::storage::FirstOpens;
-use crate::storage::gpu::Gpu;
+use crate::storage::gpu::{self, Gpu};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::RequestMetrics;
 use crate::storage::tier::{self, CacheHandle, Tier};
@@ -52,6 +56,11 @@ pub struct Setup {
     pub other_users: OtherUsers,
     /// A communicator that only this phase uses.
     pub comm: Comm,
+    /// The same hosts without those that are set aside for services. The barrier after each step uses it.
+    pub trainers: Comm,
+    pub service_plan: Option<ServicePlan>,
+    /// The host that is the first worker of this job's services.
+    pub first_service_host: usize,
     /// Whether no other phase of its job runs before it.
     pub is_first: bool,
     /// Where a job's first phase waits for the other jobs, and where all their reads are counted.
@@ -79,20 +88,15 @@ fn cached_bytes(job: &PlannedJob, phase: &Phase) -> Option<u64> {
     Some(rounded_up.min(tier.capacity.into()) as u64)
 }
 
-fn gpus(job: &PlannedJob, planned: &PlannedPhase) -> Result<Option<Gpu>, Diagnostic> {
-    let phase = planned.phase();
-    if !phase.uses_gpu() {
-        return Ok(None);
-    }
-    let with_cufile = phase.deliver == Deliver::Gds;
-    Gpu::new(with_cufile, planned.summary.largest_request_bytes, phase.decode != Decode::None).map(Some).map_err(
-        |error| {
-            let message = format!("`deliver = {}` needs an NVIDIA GPU, but {error}", phase.deliver);
-            Diagnostic::new(Code::EngineUnavailable, message)
-                .at(job.spec.phase_node(&phase.name).place_of("deliver"), "set here")
-                .help("`deliver = emulated` needs none")
-        },
-    )
+/// The bytes that this host's ranks may be receiving at once from a service's processes.
+fn receive_buffers(planned: &PlannedPhase, comm: &Comm) -> u128 {
+    let (Some(service), Some(steps), false) = (&planned.summary.service, &planned.phase().steps, comm.is_alone())
+    else {
+        return 0;
+    };
+    let batches = steps.prefetch.max(1).min(planned.summary.steps_per_epoch.unwrap_or(u64::MAX));
+    (comm.local_ranks(service.ranks).count() as f64 * batches as f64 * steps.batch as f64 * service.sent_sample_bytes)
+        as u128
 }
 
 /// Checks every phase of a job, and returns the set of concurrent phases that needs the most memory.
@@ -112,14 +116,16 @@ pub fn check<'a>(job: &'a PlannedJob, engine: Engine, comm: &Comm) -> Result<Vec
 
 fn check_phase(job: &PlannedJob, planned: &PlannedPhase, engine: Engine, comm: &Comm) -> Result<Footprint, Diagnostic> {
     let phase = planned.phase();
-    let ranks = comm.local_ranks(job.spec.ranks).count() as u64;
-    gpus(job, planned)?;
+    let (ranks, all_ranks) = service::readers(&planned.schedule, comm);
+    gpus::open(job, planned, comm, 0)?;
     if phase.io == Io::Mpiio {
         comm.files()?;
     }
     let blocks = cached_bytes(job, phase).zip(phase.tier.as_ref()).map_or(0, |(bytes, tier)| bytes / tier.block.get());
     let tier_index = u128::from(blocks) * u128::from(tier::BYTES_PER_BLOCK);
-    let buffers = planned.summary.memory_bytes * u128::from(ranks) / u128::from(job.spec.ranks) + tier_index;
+    let buffers = planned.summary.memory_bytes * u128::from(ranks) / u128::from(all_ranks)
+        + tier_index
+        + receive_buffers(planned, comm);
     limits::check_memory(&[(phase, Footprint { ranks, threads: 0, buffers })])?;
     limits::check_split_writes(&planned.schedule, job.spec)?;
     limits::check_index(&planned.schedule)?;
@@ -127,10 +133,11 @@ fn check_phase(job: &PlannedJob, planned: &PlannedPhase, engine: Engine, comm: &
     Ok(Footprint { ranks, threads: thread_layout.threads(), buffers })
 }
 
-/// Gets a job's data ready, and opens what its phases need.
+/// Gets a job's data ready, and opens what its phases need. Earlier jobs have `gpus_taken` ranks on this machine.
 pub fn set_up(
     job: &PlannedJob,
     engine: Engine,
+    gpus_taken: usize,
     caches: &mut Caches,
     shared: &mut SharedDatasets,
     session: &mut Session,
@@ -154,6 +161,9 @@ pub fn set_up(
             for required in source.iter().chain([&object]).map(Object::direct_alignment).chain(of_tier) {
                 alignment = required?.max(alignment);
             }
+        }
+        if phase.deliver == Deliver::Gds {
+            alignment = alignment.max(gpu::GDS_ALIGNMENT);
         }
         plan::check_direct_writes(schedule, alignment)?;
         let cache_handle = |tier: Arc<Tier>| {
@@ -181,8 +191,11 @@ pub fn set_up(
             planned_bytes: summary.bytes_per_epoch,
             concurrent_activity,
             delivery: summary.delivery_time(),
-            gpus: gpus(job, planned)?.map(Arc::new),
+            gpus: gpus::open(job, planned, session.comm, gpus_taken)?.map(Arc::new),
             comm: Comm::default(),
+            trainers: Comm::default(),
+            service_plan: summary.service.clone(),
+            first_service_host: 0,
             is_first: std::mem::take(&mut is_first),
             gate: None,
             traffic: None,
@@ -197,6 +210,44 @@ pub fn set_up(
 }
 
 impl Setup {
+    /// The number of ranks or service workers that read on this host.
+    pub fn local_readers(&self) -> u64 {
+        match self.schedule.phase.service {
+            Some(_) => service::local_workers(&self.schedule.phase, &self.comm, self.first_service_host).count() as u64,
+            None => self.local_lists().count() as u64,
+        }
+    }
+
+    /// The ranks whose lists this host reads. A service's workers all read from the list of rank 0.
+    pub fn local_lists(&self) -> Range<u64> {
+        match self.schedule.phase.service {
+            Some(_) => 0..self.local_readers().min(1),
+            None => self.comm.local_ranks(self.schedule.ranks),
+        }
+    }
+
+    /// The record of the phase's service. If the workers are processes, this measures their links, on all hosts.
+    pub fn service_record(&self, cancel: &Cancel) -> Result<Option<ServiceRecord>, Diagnostic> {
+        let phase = &self.schedule.phase;
+        let Some(workers) = phase.service.as_ref().map(|service| service.workers as usize) else { return Ok(None) };
+        let first_host = (!self.comm.is_alone()).then_some(self.first_service_host);
+        let machine_cores = self.comm.machines()[first_host.unwrap_or(0)].usable_cores;
+        let sharing = if first_host.is_some() { 1.0 } else { workers as f64 };
+        let mut capacities = Capacities {
+            worker_cores: machine_cores.map(|cores| (cores / sharing).min(phase.workers as f64)),
+            // One thread receives all of a trainer's batches.
+            trainer_cores: first_host.map(|_| 1.0),
+            ..Capacities::default()
+        };
+        // Jobs would measure the links that they share at the same time.
+        if let Some(first) = first_host.filter(|_| self.concurrent_activity != ConcurrentActivity::Jobs) {
+            let (worker_link, trainer_link) = service::measure_links(&self.comm, first..first + workers, cancel)?;
+            capacities.worker_link = Some(worker_link);
+            capacities.trainer_link = Some(trainer_link);
+        }
+        Ok(Some(ServiceRecord::new(first_host, capacities)))
+    }
+
     /// The phase's handle to the MPI library, if it has `io = mpiio`.
     pub fn mpiio(&self) -> Result<Option<Arc<MpiIo>>, Diagnostic> {
         let phase = &self.schedule.phase;

@@ -4,7 +4,7 @@ use super::session::Session;
 use super::setup::{self, Caches, JobSetup};
 use super::shared_datasets::SharedDatasets;
 use super::traces::Traces;
-use super::{jobs, limits, name_cache, sequence};
+use super::{gpus, jobs, limits, name_cache, sequence};
 use crate::base::diagnostic::Diagnostic;
 use crate::engine::Engine;
 use crate::lang::spec::{BoundWorkload, PhaseTree};
@@ -43,17 +43,25 @@ fn set_up(
     super::open_files::check(jobs, session.comm)?;
     let mut caches = Caches::default();
     let mut shared = SharedDatasets::of(jobs, session.data)?;
-    let mut setups = jobs
-        .iter()
-        .map(|job| setup::set_up(job, engine, &mut caches, &mut shared, session))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut setups = Vec::new();
+    let mut gpus_taken = 0;
+    for job in jobs {
+        setups.push(setup::set_up(job, engine, gpus_taken, &mut caches, &mut shared, session)?);
+        if job.phases().any(|planned| planned.phase().uses_gpu()) {
+            gpus_taken += gpus::ranks_on_this_machine(session.comm, job.spec.ranks, session.comm.count());
+        }
+    }
     let mut channel = 0;
+    let mut first_service_host = session.comm.trainers();
     for (job, trees) in jobs.iter().zip(&mut setups) {
         for setup in trees.iter_mut().flat_map(PhaseTree::iter_mut) {
             channel += 1;
             setup.comm = session.comm.channel(channel)?;
+            setup.trainers = setup.comm.among_trainers()?;
+            setup.first_service_host = first_service_host;
             setup.trace = traces.start(job.spec, &setup.schedule.phase);
         }
+        first_service_host += job.spec.serving_hosts() as usize;
     }
     name_cache::cool_datasets(setups.iter_mut().flatten().flat_map(PhaseTree::iter_mut).collect(), session)?;
     Ok(setups)

@@ -1,7 +1,11 @@
 //! Reasons to doubt that a phase's metrics describe the storage.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::name_cache::OtherUsers;
 use super::record::Record;
+use super::setup::Setup;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::escape_controls;
 use crate::base::human;
@@ -22,8 +26,10 @@ pub fn find(
     result: &PhaseResult,
     thread_layout: &ThreadLayout,
     mpiio: Option<&MpiIo>,
-    other_users: OtherUsers,
+    setup: &Setup,
 ) -> Vec<Warning> {
+    let other_users = setup.other_users;
+    let is_unregistered = setup.gpus.as_ref().is_some_and(|gpus| gpus.cuda().has_unregistered_buffers.load(Relaxed));
     // CPU time and threads belong to a whole group, or to all jobs, so a member gets no warning about them.
     let is_alone = record.schedule.phase.group.is_none();
     let is_partial = record.schedule.written.is_some();
@@ -48,11 +54,20 @@ pub fn find(
             ),
             ("samples_apart", record.schedule.files.samples_apart()),
             ("client_bound", client_bound(result, thread_layout, record.concurrent_activity).filter(|_| is_alone)),
+            ("service_in_process", service_in_process(result)),
+            ("shared_gpu", shared_gpu(result)),
+            ("one_call_at_a_time", mpiio.and_then(|mpiio| one_call_at_a_time(mpiio, result))),
             ("hint_not_taken", mpiio.and_then(hint_not_taken)),
             (
                 "gds_fell_back",
                 (result.gds_fell_back == Some(true))
                     .then(|| "cuFile read through POSIX calls, so this is not the direct path to the GPU".into()),
+            ),
+            (
+                "gds_unregistered",
+                is_unregistered.then(|| {
+                    "cuFile could not register wlrun's buffers, so it copied through its own buffers on the GPU".into()
+                }),
             ),
             ("retried", result.store.as_ref().and_then(retried)),
             ("writes_gathered", writes_gathered(record, result)),
@@ -213,6 +228,10 @@ fn client_bound(
     thread_layout: &ThreadLayout,
     concurrent_activity: ConcurrentActivity,
 ) -> Option<String> {
+    // The trainers do not read, and the service's result has the load on its workers.
+    if result.service.as_ref().is_some_and(|service| service.over_mpi) {
+        return starved(result);
+    }
     let has_dedicated_threads = (concurrent_activity == ConcurrentActivity::Alone || result.turns.is_some())
         && result.store.is_none()
         && thread_layout.method != Method::Async;
@@ -247,6 +266,36 @@ fn is_busy(cpu_seconds: f64, seconds: f64, cores: u64, au: Option<f64>) -> Optio
         format!(
             "wlrun kept the {} that it could use {busy} busy, so the storage may be faster than this",
             human::counted(cores, "core")
+        )
+    })
+}
+
+fn service_in_process(result: &PhaseResult) -> Option<String> {
+    let service = result.service.as_ref().filter(|service| !service.over_mpi)?;
+    Some(format!(
+        "the workers of `{}` are threads of this process, so they share its cores and no batch crossed a network; `mpirun -np {}` gives each a process",
+        service.name,
+        service.workers + 1
+    ))
+}
+
+fn shared_gpu(result: &PhaseResult) -> Option<String> {
+    let gpus: BTreeSet<_> =
+        result.gpus.iter().map(|gpu| (&gpu.machine, gpu.pci_bus_id.as_ref().ok_or(gpu.ordinal))).collect();
+    (gpus.len() < result.gpus.len()).then(|| {
+        let gpus = human::counted(gpus.len() as u64, "GPU");
+        format!("its {} ranks share {gpus}, and so share links to them", result.gpus.len())
+    })
+}
+
+fn one_call_at_a_time(mpiio: &MpiIo, result: &PhaseResult) -> Option<String> {
+    let declared = result.concurrency.as_ref()?.declared;
+    let hosts = result.hosts.len() as u64;
+    (mpiio.is_serial() && declared > hosts).then(|| {
+        format!(
+            "a process makes these MPI-IO calls one at a time, so at most {} of the {} declared requests were in flight, and latency includes the wait for the others; start a process for each rank, with `workers = 1` and `depth = 1`",
+            human::count(hosts),
+            human::count(declared)
         )
     })
 }

@@ -1,19 +1,35 @@
 //! The few calls of the CUDA driver and of cuFile that wlrun makes. Both are loaded at run time.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use libloading::Library;
+
+use super::cuda_errors::{CuFileStatus, check_cufile, check_driver, cufile_error};
+use crate::base::{dynamic_library, human};
 
 const DRIVER: &str = "libcuda.so.1";
 const CUFILE: &str = "libcufile.so.0";
 const OPAQUE_FD: c_int = 1;
 /// The alignment that direct reads need. The driver guarantees less.
 const PAGE: usize = 4096;
+/// cuFile maps a device's memory in pages of this size.
+const DEVICE_PAGE: usize = 64 << 10;
+/// With this flag, a thread sleeps while it waits for a copy. By default it would spin.
+const CU_CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
+
+/// The layout of cuFile's statistics changes between its versions. These are the places in 1.20, in 64-bit words.
+const STATS_VERSION: c_int = 1200;
+const STATS_WORDS: usize = FIRST_GPU_STATS + 16 * GPU_STATS_WORDS;
+const FIRST_GPU_STATS: usize = 143;
+const GPU_STATS_WORDS: usize = 31;
+const TOTAL_READS: usize = 6;
+const POSIX_READS: usize = 9;
 
 /// The instance that opened cuFile's driver, which a process may do only once.
 static OPENER: Mutex<Option<Arc<Cuda>>> = Mutex::new(None);
@@ -23,12 +39,8 @@ pub struct Cuda {
     driver: &'static Library,
     cufile: Option<&'static Library>,
     pub devices: usize,
-}
-
-#[repr(C)]
-struct CuFileStatus {
-    error: c_int,
-    cuda_error: c_int,
+    /// Whether cuFile has refused to register a buffer.
+    pub has_unregistered_buffers: AtomicBool,
 }
 
 #[repr(C)]
@@ -39,13 +51,14 @@ struct CuFileDescription {
     operations: usize,
 }
 
-/// A pinned buffer on the host, and a buffer of the same size on a device.
+/// A buffer on a device. Unless cuFile reads into it, a pinned buffer of the same size on the host comes with it.
 pub struct Staging {
     cuda: Arc<Cuda>,
     context: usize,
-    /// The pinned buffer's address as allocated, with one extra page for alignment.
+    /// The two buffers' addresses as allocated. Each has one extra page for alignment.
     pinned: usize,
-    device: u64,
+    allocated: u64,
+    is_registered: bool,
     pub len: usize,
 }
 
@@ -64,26 +77,26 @@ macro_rules! call {
 
 macro_rules! driver {
     ($cuda:expr, $name:ident $arguments:tt) => {
-        call!($cuda.driver, $name $arguments -> c_int).and_then(|code| check(stringify!($name), code))
+        call!($cuda.driver, $name $arguments -> c_int).and_then(|code| check_driver($cuda.driver, stringify!($name), code))
     };
 }
 
 macro_rules! cufile {
-    ($library:expr, $name:ident $arguments:tt) => {
-        call!($library, $name $arguments -> CuFileStatus).and_then(|status| check(stringify!($name), status.error))
+    ($cuda:expr, $library:expr, $name:ident $arguments:tt) => {
+        call!($library, $name $arguments -> CuFileStatus).and_then(|status| check_cufile($cuda.driver, stringify!($name), status))
     };
-}
-
-fn check(name: &str, code: c_int) -> io::Result<()> {
-    if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{name} failed with code {code}"))) }
 }
 
 /// Closes cuFile before a process exits after a complete run. cuFile may crash if it is left to close itself at exit.
 pub fn close_cufile() {
     let opener = OPENER.lock().unwrap_or_else(PoisonError::into_inner).take();
-    if let Some(library) = opener.as_ref().and_then(|cuda| cuda.cufile.as_ref()) {
+    if let Some(cuda) = opener
+        && let Some(library) = cuda.cufile
+    {
         // SAFETY: the signature matches `cufile.h`, under its new name and its old one.
-        _ = unsafe { cufile!(library, cuFileDriverClose_v2()).or_else(|_| cufile!(library, cuFileDriverClose())) };
+        _ = unsafe {
+            cufile!(cuda, library, cuFileDriverClose_v2()).or_else(|_| cufile!(cuda, library, cuFileDriverClose()))
+        };
     }
 }
 
@@ -91,11 +104,11 @@ impl Cuda {
     pub fn load(with_cufile: bool) -> io::Result<Arc<Self>> {
         let open = |name: &str| {
             // SAFETY: the libraries are NVIDIA's, by their standard names.
-            unsafe { Library::new(name) }
-                .map(|library| &*Box::leak(Box::new(library)))
-                .map_err(|_| io::Error::other(format!("{name} cannot be loaded")))
+            let library = dynamic_library::open_first(&[name.into()], |name| unsafe { Library::new(name) });
+            library.map(|library| &*Box::leak(Box::new(library))).map_err(io::Error::other)
         };
-        let (mut cuda, mut devices) = (Self { driver: open(DRIVER)?, cufile: None, devices: 0 }, 0);
+        let mut cuda = Self { driver: open(DRIVER)?, cufile: None, devices: 0, has_unregistered_buffers: false.into() };
+        let mut devices = 0;
         // SAFETY: the signatures match `cuda.h`.
         unsafe {
             driver!(cuda, cuInit(0 => c_uint))
@@ -112,7 +125,12 @@ impl Cuda {
             && let Some(library) = &cuda.cufile
         {
             // SAFETY: the signature matches `cufile.h`.
-            unsafe { cufile!(library, cuFileDriverOpen()) }?;
+            unsafe { cufile!(cuda, library, cuFileDriverOpen()) }?;
+            // SAFETY: the signatures match `cufile.h`. Without these calls, `read_counts` finds no reads.
+            _ = unsafe {
+                cufile!(cuda, library, cuFileSetStatsLevel(3 => c_int))
+                    .and_then(|()| cufile!(cuda, library, cuFileStatsStart()))
+            };
             *opener = Some(cuda.clone());
         }
         Ok(cuda)
@@ -122,20 +140,73 @@ impl Cuda {
         self.cufile.is_some()
     }
 
-    pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
+    /// The reads that cuFile has counted so far, and how many of them used POSIX calls, if its version is known.
+    pub fn read_counts(&self) -> Option<(u64, u64)> {
+        let library = self.cufile?;
+        let mut version = 0;
+        let mut stats = vec![0_u64; STATS_WORDS];
+        // SAFETY: the signatures match `cufile.h`, and `stats` has the size of this version's `CUfileStatsLevel3_t`.
+        unsafe {
+            cufile!(self, library, cuFileGetVersion(&mut version => *mut c_int)).ok()?;
+            if version / 10 != STATS_VERSION / 10 {
+                return None;
+            }
+            cufile!(self, library, cuFileGetStatsL3(stats.as_mut_ptr() => *mut u64)).ok()?;
+        }
+        let sum = |word: usize| stats[FIRST_GPU_STATS..].chunks(GPU_STATS_WORDS).map(|gpu| gpu[word]).sum();
+        Some((sum(TOTAL_READS), sum(POSIX_READS)))
+    }
+
+    fn device(&self, ordinal: usize) -> io::Result<c_int> {
         let mut device = 0;
-        let mut staging = Staging { cuda: self.clone(), context: 0, pinned: 0, device: 0, len };
+        // SAFETY: the signature matches `cuda.h`, and the pointer is to a local.
+        unsafe { driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int)) }?;
+        Ok(device)
+    }
+
+    /// A device's product name and its PCI bus ID, as far as the driver gives them.
+    pub fn describe(&self, ordinal: usize) -> io::Result<[Option<String>; 2]> {
+        let device = self.device(ordinal)?;
+        let mut name = [0_u8; 256];
+        let mut bus_id = [0_u8; 256];
+        // SAFETY: the signatures match `cuda.h`, and each buffer is longer than the length given.
+        unsafe {
+            _ = driver!(self, cuDeviceGetName(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, device => c_int));
+            _ = driver!(self, cuDeviceGetPCIBusId(bus_id.as_mut_ptr().cast() => *mut c_char, 255 => c_int, device => c_int));
+        }
+        let text = |bytes: [u8; 256]| Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned());
+        Ok([name, bus_id].map(|bytes| text(bytes).filter(|text| !text.is_empty())))
+    }
+
+    pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
+        let device = self.device(ordinal)?;
+        let len = len.next_multiple_of(if self.has_cufile() { DEVICE_PAGE } else { PAGE });
+        let mut staging =
+            Staging { cuda: self.clone(), context: 0, pinned: 0, allocated: 0, is_registered: false, len };
+        let no_room = |error| {
+            let size = human::size(len as u64);
+            io::Error::other(format!(
+                "no buffer of {size} for GPU {ordinal}: {error}; lower `workers`, `depth` or `request`"
+            ))
+        };
         // SAFETY: the signatures match `cuda.h` and `cufile.h`, and each pointer is to a local.
         unsafe {
-            driver!(self, cuDeviceGet(&mut device => *mut c_int, ordinal as c_int => c_int))?;
+            // A driver may refuse new flags for a context that is already in use.
+            _ = driver!(self, cuDevicePrimaryCtxSetFlags_v2(device => c_int, CU_CTX_SCHED_BLOCKING_SYNC => c_uint));
             driver!(self, cuDevicePrimaryCtxRetain(&mut staging.context => *mut usize, device => c_int))?;
             staging.enter()?;
-            driver!(self, cuMemHostAlloc(&mut staging.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))?;
-            driver!(self, cuMemAlloc_v2(&mut staging.device => *mut u64, len => usize))?;
-            std::ptr::write_bytes(staging.host() as *mut u8, 0, len);
-            self.cufile.iter().try_for_each(
-                |library| cufile!(library, cuFileBufRegister(staging.device => u64, len => usize, 0 => c_int)),
-            )?;
+            driver!(self, cuMemAlloc_v2(&mut staging.allocated => *mut u64, len + PAGE => usize)).map_err(no_room)?;
+            if let Some(library) = self.cufile {
+                // Registering is optional. Without it, cuFile reads through a buffer of its own on the device.
+                let registered =
+                    cufile!(self, library, cuFileBufRegister(staging.device() => u64, len => usize, 0 => c_int));
+                staging.is_registered = registered.is_ok();
+                self.has_unregistered_buffers.fetch_or(!staging.is_registered, Relaxed);
+            } else {
+                driver!(self, cuMemHostAlloc(&mut staging.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))
+                    .map_err(no_room)?;
+                std::ptr::write_bytes(staging.host() as *mut u8, 0, len);
+            }
         }
         Ok(staging)
     }
@@ -146,7 +217,7 @@ impl Cuda {
         if let Some(library) = &self.cufile {
             // SAFETY: the signature matches `cufile.h`, and the descriptor stays open as long as the handle.
             unsafe {
-                cufile!(library, cuFileHandleRegister(&mut handle => *mut usize, &mut description => *mut CuFileDescription))
+                cufile!(self, library, cuFileHandleRegister(&mut handle => *mut usize, &mut description => *mut CuFileDescription))
             }?;
         }
         Ok(Registered { cuda: self.clone(), handle })
@@ -164,23 +235,37 @@ impl Staging {
         self.pinned.next_multiple_of(PAGE)
     }
 
+    fn device(&self) -> u64 {
+        self.allocated.next_multiple_of(PAGE as u64)
+    }
+
     pub fn pinned(&mut self) -> &mut [u8] {
+        assert!(self.pinned != 0, "cuFile reads every file that it is loaded for");
         // SAFETY: only this value owns the memory, which has `len` bytes and was zeroed.
         unsafe { std::slice::from_raw_parts_mut(self.host() as *mut u8, self.len) }
     }
 
     /// Copies `len` bytes from the pinned buffer to the device, and returns once they have arrived.
     pub fn upload(&mut self, len: usize) -> io::Result<()> {
-        // SAFETY: both buffers have room for `self.len` bytes.
-        unsafe {
-            driver!(self.cuda, cuMemcpyHtoD_v2(self.device => u64, self.host() => usize, len.min(self.len) => usize))
-        }
+        let len = len.min(self.len);
+        // SAFETY: both buffers have room for `len` bytes. `_ptds` uses this thread's stream, and not the one stream on
+        // which the copies of all threads would queue.
+        let code = unsafe {
+            call!(self.cuda.driver, cuMemcpyHtoD_v2_ptds(self.device() => u64, self.host() => usize, len => usize) -> c_int)
+                .or_else(|_| call!(self.cuda.driver, cuMemcpyHtoD_v2(self.device() => u64, self.host() => usize, len => usize) -> c_int))
+        };
+        check_driver(self.cuda.driver, "cuMemcpyHtoD", code?)
     }
 
     pub fn download(&mut self, out: &mut [u8]) -> io::Result<()> {
-        let (len, out) = (out.len().min(self.len), out.as_mut_ptr().cast::<c_void>());
+        let len = out.len().min(self.len);
+        let out = out.as_mut_ptr().cast::<c_void>();
         // SAFETY: both buffers have room for `len` bytes, and `out` is borrowed until the copy has ended.
-        unsafe { driver!(self.cuda, cuMemcpyDtoH_v2(out => *mut c_void, self.device => u64, len => usize)) }
+        let code = unsafe {
+            call!(self.cuda.driver, cuMemcpyDtoH_v2_ptds(out => *mut c_void, self.device() => u64, len => usize) -> c_int)
+                .or_else(|_| call!(self.cuda.driver, cuMemcpyDtoH_v2(out => *mut c_void, self.device() => u64, len => usize) -> c_int))
+        };
+        check_driver(self.cuda.driver, "cuMemcpyDtoH", code?)
     }
 
     /// Reads from a file straight to the device.
@@ -188,11 +273,11 @@ impl Staging {
         let library = self.cuda.cufile.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         // SAFETY: the handle is registered, and the buffer has room for `self.len` bytes.
         let read = unsafe {
-            call!(library, cuFileRead(file.handle => usize, self.device => u64, len.min(self.len) => usize, offset as i64 => i64, 0 => i64) -> isize)
+            call!(library, cuFileRead(file.handle => usize, self.device() => u64, len.min(self.len) => usize, offset as i64 => i64, 0 => i64) -> isize)
         };
         match read? {
             -1 => Err(io::Error::last_os_error()),
-            code @ ..0 => Err(io::Error::other(format!("cuFileRead failed with code {}", -code))),
+            code @ ..0 => Err(cufile_error("cuFileRead", -code as c_int)),
             len => Ok(len as usize),
         }
     }
@@ -201,11 +286,17 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         _ = self.enter();
-        // SAFETY: nothing uses the buffers afterwards. The libraries refuse an address of zero.
+        // SAFETY: nothing uses the buffers afterwards, and each call undoes a call that has succeeded.
         unsafe {
-            self.cuda.cufile.iter().for_each(|library| _ = cufile!(library, cuFileBufDeregister(self.device => u64)));
-            _ = driver!(self.cuda, cuMemFree_v2(self.device => u64));
-            _ = driver!(self.cuda, cuMemFreeHost(self.pinned => usize));
+            if let Some(library) = self.cuda.cufile.filter(|_| self.is_registered) {
+                _ = cufile!(self.cuda, library, cuFileBufDeregister(self.device() => u64));
+            }
+            if self.allocated != 0 {
+                _ = driver!(self.cuda, cuMemFree_v2(self.allocated => u64));
+            }
+            if self.pinned != 0 {
+                _ = driver!(self.cuda, cuMemFreeHost(self.pinned => usize));
+            }
         }
     }
 }

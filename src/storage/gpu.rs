@@ -7,6 +7,8 @@ use super::cuda::{Cuda, Registered, Staging};
 use super::layer::{Layer, LayerFile};
 use super::{Access, Source};
 
+/// cuFile reads straight into the GPU only if a read's offset and length are multiples of this.
+pub const GDS_ALIGNMENT: u64 = 4096;
 /// Direct reads are padded at both ends.
 const PADDING: usize = 2 * 4096;
 
@@ -14,6 +16,7 @@ const PADDING: usize = 2 * 4096;
 /// made.
 pub struct Gpu {
     cuda: Arc<Cuda>,
+    /// In a phase's instance, this is the GPU of the host's first rank.
     ordinal: usize,
     /// The largest request that is expected.
     request: usize,
@@ -32,14 +35,25 @@ impl std::fmt::Debug for Gpu {
 }
 
 impl Gpu {
-    pub fn new(with_cufile: bool, request: u64, copies_to_host: bool) -> io::Result<Self> {
+    /// `earlier_ranks` is the number of other ranks on this machine that take their GPUs first.
+    pub fn new(with_cufile: bool, earlier_ranks: usize, request: u64, copies_to_host: bool) -> io::Result<Self> {
+        let cuda = Cuda::load(with_cufile)?;
         Ok(Self {
-            cuda: Cuda::load(with_cufile)?,
-            ordinal: 0,
+            ordinal: earlier_ranks % cuda.devices,
+            cuda,
             request: request as usize + PADDING,
             copies_to_host,
             idle: Mutex::default(),
         })
+    }
+
+    /// The GPU of one of this host's ranks. A machine's GPUs go to its ranks round-robin.
+    pub fn ordinal_of(&self, rank: usize) -> usize {
+        (self.ordinal + rank) % self.cuda.devices
+    }
+
+    pub fn cuda(&self) -> &Cuda {
+        &self.cuda
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Staging>> {
@@ -61,9 +75,9 @@ impl Layer for Gpu {
         Ok(Box::new(GpuFile(self, registered, source)))
     }
 
-    /// Assigns the host's GPUs to its ranks round-robin. The buffers are allocated now, since allocation is slow.
+    /// The buffers are allocated now, since allocation is slow.
     fn for_rank(&self, rank: usize, queue_depth: usize) -> io::Result<Option<Arc<dyn Layer>>> {
-        let ordinal = rank % self.cuda.devices;
+        let ordinal = self.ordinal_of(rank);
         let idle = (0..queue_depth).map(|_| self.cuda.stage(ordinal, self.request)).collect::<io::Result<_>>()?;
         Ok(Some(Arc::new(Self { cuda: self.cuda.clone(), ordinal, idle: Mutex::new(idle), ..*self })))
     }

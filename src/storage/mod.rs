@@ -6,6 +6,7 @@ pub mod cache;
 mod calls;
 mod copy;
 mod cuda;
+mod cuda_errors;
 mod directory;
 mod file;
 mod first_opens;

@@ -18,6 +18,7 @@ pub struct MpiIo {
     /// Each hint that the library did not accept as given, with the value that the library uses instead.
     untaken: OnceLock<Vec<(&'static str, Option<String>)>>,
     collective: Option<Collective>,
+    is_romio: OnceLock<bool>,
 }
 
 struct Collective {
@@ -45,7 +46,12 @@ impl MpiIo {
         collective: Option<(usize, PathBuf)>,
     ) -> Self {
         let collective = collective.map(|(channel, path)| Collective { channel, path, open: Mutex::new(None) });
-        Self { calls, writes, hints, untaken: OnceLock::new(), collective }
+        Self { calls, writes, hints, untaken: OnceLock::new(), collective, is_romio: OnceLock::new() }
+    }
+
+    /// Whether the process has had only one call in flight at a time. ROMIO holds a global lock during each call.
+    pub fn is_serial(&self) -> bool {
+        self.collective.is_some() || self.is_romio.get() == Some(&true)
     }
 
     pub fn untaken_hints(&self) -> &[(&'static str, Option<String>)] {
@@ -59,6 +65,8 @@ impl MpiIo {
         let untaken = |(key, given): &(&'static str, String)| {
             Some((*key, self.calls.hint(&file, key).ok()?)).filter(|(_, taken)| taken.as_ref() != Some(given))
         };
+        // Every file of ROMIO's has this hint, and wlrun sets it only for collective calls.
+        self.is_romio.get_or_init(|| self.calls.hint(&file, "romio_cb_read").is_ok_and(|value| value.is_some()));
         self.untaken.get_or_init(|| self.hints.iter().filter_map(untaken).collect());
         Ok(file)
     }

@@ -56,6 +56,10 @@ pub fn name_of(cause: Cause) -> &'static str {
         Cause::Cache => "a cache",
         Cause::Stalls => "stalls of the storage",
         Cause::Opens => "opening files",
+        Cause::WorkerCpu => "the CPU of the service's workers",
+        Cause::WorkerLink => "the links of the service's workers",
+        Cause::TrainerLink => "the trainers' links",
+        Cause::TrainerCpu => "the trainers' CPU, which receives the batches",
         _ => "latency",
     }
 }
@@ -122,6 +126,9 @@ impl Case<'_> {
         let is_throttled = self.result.store.as_ref().is_some_and(|store| store.throttled > 0);
         if is_throttled || self.result.cpu_wait_share >= Some(crate::result::MAX_CPU_WAIT_SHARE) {
             return Vec::new();
+        }
+        if self.phase.service.is_some() {
+            return self.set_in_service("threads", (self.phase.workers * factor).min(1 << 16));
         }
         if self.phase.reads_inline {
             return self.set("workers", factor);

@@ -102,6 +102,26 @@ impl Case<'_> {
         Some(Limit::new(Cause::Decoding, "decoding", evidence, sets))
     }
 
+    /// The processes' calls were always in flight, so they could have used more of them at once.
+    pub fn mpi_library(&self) -> Option<Limit> {
+        self.warning("one_call_at_a_time")?;
+        let concurrency = self.result.concurrency.as_ref()?;
+        let processes = self.result.hosts.len() as u64;
+        let evidence = format!(
+            "It declares {} in flight, and ran in {}. Start a process for each rank, with one worker each.",
+            counted(concurrency.declared, "request"),
+            if processes == 1 { "1 process".into() } else { format!("{processes} processes") }
+        );
+        (concurrency.reached >= 0.8 * processes as f64).then(|| {
+            Limit::new(
+                Cause::MpiLibrary,
+                "the MPI library, which makes one call at a time in a process",
+                evidence,
+                Vec::new(),
+            )
+        })
+    }
+
     pub fn client_cpu(&self) -> Option<Limit> {
         if !self.is_cpu_bound() || self.is_mostly_backing_off() {
             return None;

@@ -4,6 +4,7 @@ mod case;
 mod client;
 mod cores;
 mod pacing;
+mod service;
 mod storage;
 
 use super::subject::Subject;
@@ -39,7 +40,7 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
     if case.has_fed_group() {
         return None;
     }
-    let tests = [
+    let first_tests = [
         Case::nested_phase,
         Case::missing_data,
         Case::too_few_cores,
@@ -51,17 +52,15 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
         Case::rate,
         Case::handover,
         Case::link,
-        Case::sleeps,
-        Case::decoding,
-        Case::client_cpu,
-        Case::kept_cache,
-        Case::retries,
-        Case::outages,
-        Case::straggler,
-        Case::opens,
-        Case::too_brief,
     ];
-    let mut limit = tests.iter().find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
+    let tests_of_readers: &[fn(&_) -> _] = match result.service {
+        Some(_) => &[Case::service],
+        None => &[Case::sleeps, Case::decoding, Case::client_cpu, Case::mpi_library],
+    };
+    let tests_of_storage =
+        [Case::kept_cache, Case::retries, Case::outages, Case::straggler, Case::opens, Case::too_brief];
+    let mut tests = first_tests.iter().chain(tests_of_readers).chain(&tests_of_storage);
+    let mut limit = tests.find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
     case.add_rivals(&mut limit);
     let message = message(&format!("`{}`", case.qualified(&result.name)), &limit);
     let is_open = !limit.other_causes.is_empty();

@@ -78,6 +78,10 @@ impl Case<'_> {
     }
 
     pub fn straggler(&self) -> Option<Limit> {
+        // The ranks that a service feeds make no requests of their own.
+        if self.result.service.is_some() {
+            return None;
+        }
         let has_steps = self.result.au.is_some();
         let time = |rank: &RankResult| if has_steps { rank.data_wait_seconds } else { rank.seconds };
         let mut ranks: Vec<&RankResult> = self.result.ranks.iter().filter(|rank| rank.requests > 0).collect();
@@ -159,6 +163,11 @@ impl Case<'_> {
         (FULL_LOAD..1.25).contains(&bandwidth.max(iops)).then_some(Load { bandwidth, iops, ..Load::default() })
     }
 
+    /// The load on the storage, if a simulation has found it or a `storage` block gives the limits.
+    pub fn known_load(&self) -> Option<Load> {
+        self.result.load.clone().or_else(|| self.declared_load())
+    }
+
     fn mean_latency(&self) -> f64 {
         self.io_seconds() / self.result.requests.max(1) as f64
     }
@@ -169,7 +178,7 @@ impl Case<'_> {
 
     /// Diagnoses a phase whose time went into requests: the storage was saturated, or too few requests were in flight.
     pub fn storage(&self) -> Limit {
-        let Some(load) = self.result.load.clone().or_else(|| self.declared_load()) else {
+        let Some(load) = self.known_load() else {
             return self.infer_from_latencies();
         };
         // In a short epoch the storage idles during the last steps, however long its queue was before.
@@ -298,6 +307,9 @@ impl Case<'_> {
                 evidence,
                 self.larger_requests().unwrap_or_else(|| self.fewer_ranks()),
             ),
+            Cause::Network if result.service.is_some() => {
+                Limit::new(Cause::WorkerLink, name_of(Cause::WorkerLink), evidence, self.fewer_ranks())
+            }
             _ => Limit::new(cause, name_of(cause), evidence, self.fewer_ranks()),
         }
     }

@@ -10,7 +10,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::interop::dlio::summary;
 use crate::lang::spec::{Scheme, location};
 use crate::report;
-use crate::result::{RunResult, Search, Series, Status};
+use crate::result::{Minimum, RunResult, Search, Series, Status};
 use crate::storage::Location;
 
 pub const DEFAULT_PARENT: &str = "wl-results";
@@ -21,7 +21,15 @@ pub const SERIES: &str = crate::result::SERIES_FILE_NAME;
 const TRACE: &str = "trace.json";
 pub const REPORT: &str = "report.html";
 pub const MAX: &str = "max.json";
-const OF_A_RUN: [&str; 6] = [MAX, SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
+pub const MIN: &str = "min.json";
+const OF_A_RUN: [&str; 7] = [MAX, MIN, SUMMARY, WORKLOAD, TRACE, REPORT, RESULT];
+
+/// The search that a run has confirmed.
+#[derive(Clone, Copy)]
+pub enum SearchDocument<'a> {
+    Max(&'a Search),
+    Min(&'a Minimum),
+}
 
 /// A folder for results. It is created before the run, so that an unwritable path does not waste a run.
 pub struct ResultFolder {
@@ -64,6 +72,7 @@ impl ResultFolder {
             REPORT => is_wlrun_page(&path),
             RESULT => starts_with_mark(&path, "\"wlrun.result/"),
             MAX => starts_with_mark(&path, "\"wlrun.max/"),
+            MIN => starts_with_mark(&path, "\"wlrun.min/"),
             WORKLOAD => self.owns(RESULT) && !path.is_symlink(),
             TRACE => starts_with_mark(&path, r#""made_by":"wlrun""#),
             _ => starts_with_mark(&path, r#""producer": "wlrun "#),
@@ -138,7 +147,7 @@ impl ResultFolder {
         result: &RunResult,
         page: impl FnOnce(&RunResult) -> String,
         with_summary: bool,
-        search: Option<&Search>,
+        search: Option<SearchDocument>,
     ) -> Result<Vec<String>, Diagnostic> {
         let _lock = self.lock()?;
         set_aside(&self.path, &OF_A_RUN).map_err(|error| Diagnostic::io("write", &self.path.join(RESULT), &error))?;
@@ -151,8 +160,10 @@ impl ResultFolder {
         if !result.traces.is_empty() {
             saved.push(self.write(TRACE, |out| report::write_trace(&result.traces, out))?);
         }
-        if let Some(search) = search {
-            saved.insert(0, self.write(MAX, |out| write_json(out, search))?);
+        match search {
+            Some(SearchDocument::Max(search)) => saved.insert(0, self.write(MAX, |out| write_json(out, search))?),
+            Some(SearchDocument::Min(minimum)) => saved.insert(0, self.write(MIN, |out| write_json(out, minimum))?),
+            None => {}
         }
         Ok(saved)
     }

@@ -23,7 +23,7 @@ pub struct SimulateArgs {
 #[derive(Args)]
 pub struct Modelling {
     /// Simulate each run, and touch no storage
-    #[arg(long, conflicts_with = "engine")]
+    #[arg(long, conflicts_with_all = ["engine", "hosts", "hostfile"])]
     pub simulate: bool,
     /// A source whose last storage block, as `wlrun probe` prints it, gives the limits of storage that declares none
     #[arg(long, value_name = "SOURCE", requires = "simulate")]
@@ -40,6 +40,25 @@ pub struct MaxArgs {
     /// Try no more ranks than this
     #[arg(long, value_name = "RANKS", default_value_t = 1 << 20, value_parser = clap::value_parser!(u64).range(1..=1 << 24))]
     pub up_to: u64,
+    #[command(flatten)]
+    pub modelling: Modelling,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+#[command(mut_arg("source", |source| source.index(1)), mut_arg("overrides", |overrides| overrides.index(3)))]
+pub struct MinArgs {
+    #[command(flatten)]
+    pub shared: Shared,
+    /// The path to search, as in prep.workers or data.storage.bandwidth
+    #[arg(index = 2)]
+    pub field: String,
+    /// Judge by the last `rules` block of this source instead of the workload's own
+    #[arg(long, value_name = "SOURCE")]
+    pub rules: Option<PathBuf>,
     #[command(flatten)]
     pub modelling: Modelling,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use wlrun::{Compiler, DEFAULT_DATA, Engine, Error, InspectOptions, RunOptions, Workload};
 
 use super::output;
-pub use analysis::{CompareArgs, MaxArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
+pub use analysis::{CompareArgs, MaxArgs, MinArgs, Modelling, ProbeArgs, ReportArgs, SimulateArgs, SweepArgs};
 pub use record::RecordArgs;
 
 /// Will this storage feed N accelerators? Describe the workload, see its plan, and run it.
@@ -38,6 +38,9 @@ pub enum Command {
     /// Find the most ranks that hold the AU floor
     #[command(after_help = "Example: wlrun max std/quickstart --data /mnt/test")]
     Max(MaxArgs),
+    /// Find the least value of a field that holds the AU floor
+    #[command(after_help = "Example: wlrun min std/quickstart data.storage.bandwidth --simulate --set ranks=512")]
+    Min(MinArgs),
     /// Run every combination of some values; run it again to resume
     #[command(after_help = "Example: wlrun sweep std/quickstart --vary train.workers=1,2,4 --vary ranks=1,2")]
     Sweep(SweepArgs),
@@ -70,7 +73,7 @@ pub enum Command {
         after_help = "Example: wlrun import unet3d_h100.yaml ++workload.reader.read_threads=8 > unet3d.wl\n         wlrun import -- mpirun -np 4 ior -b 16m -t 1m -F"
     )]
     Import(ImportArgs),
-    /// Print the workload as a DLIO config, a fio job file, or the commands of the official MLPerf Storage run
+    /// Print the workload as a DLIO config, a fio job file, a job for Slurm or Kubernetes, or the commands of the official MLPerf Storage run
     #[command(after_help = "Example: wlrun export std/mlperf/v3.0/unet3d --set ranks=8 --to mlpstorage")]
     Export(ExportArgs),
     /// Describe a diagnostic's code, or a bundled rule
@@ -174,7 +177,7 @@ pub struct Shared {
     /// For a DLIO file, take the nearest workload where wlrun cannot do what DLIO does
     #[arg(long)]
     pub approximate: bool,
-    /// Give each generated dataset the files that the rules ask; for max, also the files for a long enough epoch
+    /// Give each generated dataset the files that the rules ask; for max and min, also the files for a long enough epoch
     #[arg(long)]
     pub grow: bool,
     /// The storage under test: a folder, or an s3://, gs://, az:// or hdfs:// URL [default: wl-data]
@@ -261,6 +264,9 @@ pub struct ExportArgs {
     /// The edition whose commands to print, if the workload has no rules of its own
     #[arg(long, value_name = "SOURCE")]
     pub rules: Option<PathBuf>,
+    /// For kubernetes, the container image with wlrun, Open MPI and sshd
+    #[arg(long, value_name = "IMAGE", default_value = concat!("wlrun:", env!("CARGO_PKG_VERSION")))]
+    pub image: String,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -268,6 +274,8 @@ pub enum Tool {
     Dlio,
     Fio,
     Mlpstorage,
+    Slurm,
+    Kubernetes,
 }
 
 #[derive(Args)]
@@ -290,7 +298,13 @@ pub struct Judging {
 
 #[derive(Args)]
 pub struct Launching {
-    /// Under mpirun or srun: fail the run when a host has been silent for this long
+    /// Start wlrun on these machines through mpirun, as in node1,node2; node1:4 starts four processes there
+    #[arg(long, value_name = "HOST,...", conflicts_with = "hostfile")]
+    pub hosts: Option<String>,
+    /// The same, with one machine on each line of a file
+    #[arg(long, value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// On several hosts: fail the run when a host has been silent for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub host_timeout: u64,
 }
@@ -376,6 +390,18 @@ impl Shared {
     pub fn compile_unbound(&self, compiler: &Compiler) -> Result<Workload, Error> {
         let workload = compiler.compile(&self.source)?;
         if self.grow { workload.grown() } else { Ok(workload) }
+    }
+
+    /// The source and the flags that give the same workload in another directory.
+    pub fn words(&self) -> Vec<String> {
+        let source = if self.source.exists() { std::path::absolute(&self.source).ok() } else { None };
+        let mut words = vec![source.as_ref().unwrap_or(&self.source).to_string_lossy().into_owned()];
+        words.extend_from_slice(&self.overrides);
+        words.extend(self.workload.iter().flat_map(|name| ["--workload".into(), name.clone()]));
+        words.extend(self.sets.iter().flat_map(|set| ["--set".into(), set.clone()]));
+        let switches = [("--approximate", self.approximate), ("--grow", self.grow)];
+        words.extend(switches.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag.into()));
+        words
     }
 
     pub fn wants_json(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::Worker;
 use super::compute::{Computation, Credit};
+use super::served::Served;
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::report::StopPoint;
 use crate::engine::timeline::Undurable;
@@ -26,6 +27,7 @@ pub struct Extras {
     pub evicted_at: Nanos,
     pub sync_time: Option<Nanos>,
     pub undurable: Undurable,
+    pub served: Served,
 }
 
 impl Extras {

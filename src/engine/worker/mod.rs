@@ -13,6 +13,7 @@ mod listing;
 mod metadata;
 mod opening;
 mod requests;
+mod served;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -67,6 +68,10 @@ enum Stage {
         file: u64,
     },
     Claim,
+    /// The worker is a thread of a straggler, and sleeps before it starts on its split.
+    Lag {
+        until: Nanos,
+    },
     /// The worker follows its cursor.
     Work,
     Think {
@@ -229,6 +234,7 @@ impl Worker {
                 Stage::JoinStart => self.join_start(cx)?,
                 Stage::OpenAtStart { file } => self.open_at_start(file, cx)?,
                 Stage::Claim => self.claim(cx)?,
+                Stage::Lag { until } => self.sleep(until, cx).map(|()| Stage::Work)?,
                 Stage::Work => self.work(cx)?,
                 Stage::Think { until } => self.sleep(until, cx).map(|()| Stage::Claim)?,
                 Stage::SyncWrites => self.sync_writes(cx)?,
@@ -273,6 +279,7 @@ impl Worker {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
             _ if cx.is_capped => None,
+            _ if let Some(service) = &cx.state.service => self.claim_split(service, cx)?.map(|split| (split, 0)),
             Assignment::Free => rank.claim_after(self.has_claimed.then_some((self.cursor.unit(), self.unit_position))),
             Assignment::Awaited => return Err(Stop::Idle),
             Assignment::Unit { unit, position } => {
@@ -295,6 +302,9 @@ impl Worker {
                 cache::evict(directory, &name).map_err(fault)?;
             }
             self.extras().evicted_at = cx.tick();
+        }
+        if cx.state.service.is_some() {
+            return Ok(Stage::Lag { until: self.split_start() });
         }
         Ok(Stage::Work)
     }
@@ -449,8 +459,14 @@ impl Worker {
             return Ok(());
         }
         let may_be_held = (self.admitted == 0).then_some(self.address);
-        let is_full = |rank: &Rank| !rank.admit(samples - self.admitted, self.position, may_be_held);
-        self.is_held_by_window = self.is_held_by_window || cx.windows.get(self.rank).is_some_and(is_full);
+        let more = samples.saturating_sub(self.admitted);
+        let position = self.position;
+        let is_full = |rank: &Rank| !rank.admit(more, position, may_be_held);
+        self.is_held_by_window = self.is_held_by_window
+            || match &cx.state.service {
+                Some(service) => may_be_held.is_some() && self.waits_for_buffer(service, cx),
+                None => cx.windows.get(self.rank).is_some_and(is_full),
+            };
         if self.is_held_by_window {
             // Another rank may need the slot to finish the step that this one is waiting for.
             if cx.resources.slots_are_scarce {

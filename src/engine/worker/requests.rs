@@ -254,8 +254,9 @@ impl Worker {
                     self.sleep(until, cx)?;
                     self.processing = Processing::Idle;
                     if cx.resources.now >= until {
-                        self.deliver(1, position, until, cx);
-                        self.preprocess(samples - 1, position + 1, until, cx);
+                        let ready = cx.ready_after_sleep(samples);
+                        self.deliver(ready, position, until, cx);
+                        self.preprocess(samples - ready, position + ready, until, cx);
                     }
                     continue;
                 }
@@ -351,6 +352,9 @@ impl Worker {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
             Some(_) if self.waits_for_step(cx) => self.processing = Processing::Deferred { samples, position },
+            Some(_) if let Some(processing) = self.simulate_part(samples, position, from, cx) => {
+                self.processing = processing
+            }
             Some(time) => {
                 let key = cx.state.preprocess_key.child(self.global_rank(cx)).child(self.cursor.unit());
                 let context = &cx.state.context;
@@ -374,7 +378,9 @@ impl Worker {
         if cx.state.steps > 0 {
             self.counters.read_until = cx.state.epoch_time(time);
         }
-        if cx.windows.get(self.rank).is_some_and(|rank| rank.deliver(samples, position, time)) {
+        if let Some(service) = &cx.state.service {
+            self.leave_in_outbox(samples, service, cx);
+        } else if cx.windows.get(self.rank).is_some_and(|rank| rank.deliver(samples, position, time)) {
             cx.state.mailboxes.stepper.post(self.rank as u32);
         }
     }

@@ -110,7 +110,8 @@ fn check(program: &Program, options: &CompileOptions, errors: &mut Vec<Diagnosti
         changes.retain(|change| !change.origin.source.name.starts_with(bundled::PREFIX));
     }
     let bases = lineage[1..].iter().map(|base| base.text().into()).collect();
-    let workload = lower::workload(settings, bases, changes, rules, options.hosts.unwrap_or(1), errors)?;
+    let hosts = options.hosts.unwrap_or(1).saturating_sub(lower::serving_hosts(&settings)).max(1);
+    let workload = lower::workload(settings, bases, changes, rules, hosts, errors)?;
     // Storage without a `url` counts as a file system, until a command binds the workload to its `--data`.
     workload.bind("".as_ref()).map_err(|error| errors.push(error)).ok()
 }

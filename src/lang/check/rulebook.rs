@@ -55,7 +55,7 @@ impl Evaluator<'_> {
     }
 
     fn collect_block_names(&mut self, id: BlockId, names: &mut Vec<String>) {
-        for kind in [Kind::Dataset, Kind::Model, Kind::Phase] {
+        for kind in [Kind::Dataset, Kind::Model, Kind::Service, Kind::Phase] {
             for inner in self.inners_of(id, kind).unwrap_or_default() {
                 let name = self.blocks[inner].name.to_string();
                 if !names.contains(&name) {

@@ -104,7 +104,7 @@ impl Evaluator<'_> {
             };
             let block = &self.blocks[inner];
             match block.kind {
-                Some(Kind::Dataset | Kind::Column | Kind::Model | Kind::Phase) => {
+                Some(Kind::Dataset | Kind::Column | Kind::Model | Kind::Service | Kind::Phase) => {
                     let path = node.path_of(&block.name);
                     node.children.push(self.node(inner, path));
                 }

@@ -229,6 +229,8 @@ pub const ALL: &[Field] = table! {
             "The size of the gradients that the ranks sum after each step, in a ring all-reduce over their `interconnect`.";
         "deliver": Type::Words(Deliver::WORDS), Word("host"), [Delivery, ForAll, LeftOut],
             "Where a batch must arrive. `host` is the host's memory, and `emulated` adds the time of a copy over the accelerator's `link`. `cuda` copies to a real GPU through pinned buffers, and `gds` uses GPUDirect Storage (cuFile).";
+        "served_by": Type::Block(Kind::Service), Unset, [Steps, Forbidden, Refused],
+            "The preprocessing service that reads, decodes and transforms the stream. The ranks then only receive batches.";
         "preprocess": Type::Times, Unset, [Verbs(&["read", "write"]), OncePerSample, LeftOut],
             "The preprocessing time: the CPU time that a worker spends on each sample.";
         "preprocess_sleeps": Type::Bool, Bool(false), [Verbs(&["read", "write"]), Inherited, LeftOut],
@@ -308,6 +310,22 @@ pub const ALL: &[Field] = table! {
         "storage": Type::Block(Kind::Storage), Unset, "The storage that holds the checkpoints. The default is the `--data` location.";
         "seed": SEED, Count(0), "The random seed for the checkpoints' content, which also differs with every save.";
     }
+    Service {
+        "workers": Type::Count(1, 1 << 20), Count(1), "The number of service workers. Under `mpirun`, each is a process.";
+        "threads": Type::Count(1, 1 << 16), Count(1), "The threads of each worker. A thread reads and transforms one split at a time.";
+        "buffer": Type::Count(1, 1 << 20), Count(4), "The number of finished batches that a worker holds before its threads wait.";
+        "decoded_size": Type::Size(MAX_REQUEST), Unset, "The size of a decoded sample. By default, a run with `decode = full` measures it, and it is otherwise the stored size.";
+        "sent_size": Type::Size(MAX_REQUEST), Unset, "The size of a sample as it is sent to a rank. The default is the decoded size.";
+        "stragglers": Type::Count(0, 1 << 20), Count(0), "The number of workers that are slower than the others.";
+        "slowdown": Type::Factor, Count(4), "How many times as long a straggler takes for each split.";
+        "min_workers": Type::Count(1, 1 << 20), Unset, "Turns the autoscaler on. It starts with this many workers, and uses at most `workers`.";
+        "scale_every": Type::Time, Unset, "The time between two decisions of the autoscaler. The default is 1 s.";
+        "startup": Type::Time, Unset, "The time from the autoscaler's decision until an added worker takes its first split. The default is zero.";
+        "sample_time": Type::Time, Unset, "For `plan` and simulation: the CPU time that reading, decoding and transforming one sample take, besides `preprocess`. `exec` measures it.";
+        "cores": Type::Count(1, 1 << 20), Unset, "For `plan` and simulation: the CPU cores of one worker. The default is one for each thread.";
+        "network": Type::Bandwidth, Unset, "For `plan` and simulation: the bandwidth of one worker's link, in each direction. The default is no limit.";
+        "receive_rate": Type::Bandwidth, Unset, "For simulation: the bytes a second that one core of a trainer can receive. The default is no limit.";
+    }
     Accelerator {
         "memory": Type::Size(Value::MAX), Unset, "The device's memory.";
         "link": Type::Bandwidth, Unset, "The bandwidth from the host to the device, for `deliver`.";
@@ -315,10 +333,10 @@ pub const ALL: &[Field] = table! {
         "interconnect": Type::Bandwidth, Unset, "The bandwidth from one device to the others, for `all_reduce`. Across hosts, this is the device's share of the network.";
     }
     Cluster {
-        "hosts": Type::Count(1, 1 << 24), Unset, "The number of hosts.";
+        "hosts": Type::Count(1, 1 << 24), Unset, "The number of hosts that run ranks. The workers of a service come on top.";
         "cores": Type::Count(1, 1 << 20), Unset, "The CPU cores of one host. `plan` and `simulate` compare `preprocess` with them; `exec` finds the real number.";
         "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
-        "network": Type::Bandwidth, Unset, "The bandwidth from storage to one host. `lint` compares the demand with it, and `simulate` models it.";
+        "network": Type::Bandwidth, Unset, "The bandwidth from storage, or from a service, to one host. `lint` compares the demand with it, and `simulate` models it.";
     }
     Storage {
         "url": Type::Text, Unset, "A directory, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. The default is the `--data` location.";

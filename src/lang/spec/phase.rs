@@ -7,6 +7,7 @@ use super::io_modes::IoMode;
 use super::object_cache::CacheRole;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
+use super::service::Service;
 use super::words::{Arrivals, Cache, Decode, Deliver, Io, Open, Operation, Order, Readers, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
@@ -48,7 +49,9 @@ pub struct Phase {
     /// `None` is unlimited.
     pub epochs: Option<u64>,
     pub duration: Option<Nanos>,
-    /// The readers or writers of each rank. There is one if the phase reads inline.
+    /// The service that reads for the ranks.
+    pub service: Option<Arc<Service>>,
+    /// The readers or writers of each rank, or the threads of each service worker. There is one if the phase reads inline.
     pub workers: u64,
     /// Whether `workers` was set to 0, so that a rank reads only while its accelerator waits.
     pub reads_inline: bool,
@@ -75,6 +78,8 @@ pub struct Phase {
     pub arrivals: Arrivals,
     /// Rank `r` takes the list of rank `r + shift`.
     pub shift: u64,
+    /// The count in `shift = 1 host`. A run then chooses `shift` by the machines that its hosts are on.
+    pub shift_in_hosts: Option<u64>,
     /// The number of groups of ranks that each take the whole stream, if the phase sets it.
     pub replicas: Option<u64>,
     /// Which ranks read a checkpoint. It is `None` unless the phase is a `load`.
@@ -215,9 +220,9 @@ impl Phase {
         self.preprocess.is_some() && !self.preprocess_sleeps
     }
 
-    /// The cores that `preprocess` needs to keep one accelerator fully busy.
+    /// The cores that `preprocess` needs on a rank's host to keep the rank's accelerator fully busy.
     pub fn preprocess_cores(&self) -> Option<f64> {
-        let steps = self.steps.as_ref()?;
+        let steps = self.steps.as_ref().filter(|_| self.service.is_none())?;
         Some(self.preprocess?.expectation(0) * steps.batch as f64 / steps.mean_time()?)
     }
 

@@ -135,7 +135,8 @@ impl Node {
         for setting in self.settings.iter().filter(|setting| !is_inherited(setting)) {
             let wanted = match setting.field.ty {
                 Type::Block(kind) => {
-                    matches!(kind, Kind::Accelerator | Kind::Model | Kind::Dataset) && !setting.is_default
+                    matches!(kind, Kind::Accelerator | Kind::Model | Kind::Dataset | Kind::Service)
+                        && !setting.is_default
                 }
                 // The default path depends on which workload declared the dataset.
                 _ => {

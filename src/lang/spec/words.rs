@@ -40,7 +40,7 @@ words! {
     Kind {
         Workload = "workload", Dataset = "dataset", Column = "column", Phase = "phase",
         Accelerator = "accelerator", Cluster = "cluster", Storage = "storage",
-        Model = "model", Rules = "rules", Division = "division", Rule = "rule"
+        Model = "model", Service = "service", Rules = "rules", Division = "division", Rule = "rule"
     }
     Compression { None = "none", Snappy = "snappy", Zstd = "zstd", Lz4 = "lz4", Gzip = "gzip" }
     Element {
@@ -107,10 +107,12 @@ impl Kind {
     }
 
     pub fn may_hold(self, inner: Kind) -> bool {
-        use Kind::{Accelerator, Cluster, Column, Dataset, Division, Model, Phase, Rule, Rules, Storage, Workload};
+        use Kind::{
+            Accelerator, Cluster, Column, Dataset, Division, Model, Phase, Rule, Rules, Service, Storage, Workload,
+        };
         matches!(
             (self, inner),
-            (Workload, Dataset | Model | Phase | Accelerator | Cluster | Storage)
+            (Workload, Dataset | Model | Service | Phase | Accelerator | Cluster | Storage)
                 | (Phase, Phase)
                 | (Model, Storage)
                 | (Dataset, Column | Storage)

@@ -20,7 +20,7 @@ pub struct Workload<P = Phase> {
     pub accelerator: Option<String>,
     /// `cluster.hosts` and where it was set.
     pub hosts: Option<(u64, Span)>,
-    /// `cluster.hosts` if it is set, or else the number of hosts that the workload runs on.
+    /// `cluster.hosts` if it is set, or else the number of hosts that run the ranks.
     pub host_count: u64,
     /// `cluster.cores`.
     pub host_cores: Option<u64>,

@@ -15,7 +15,7 @@ use askama::Template;
 pub use fit::job_comparison;
 pub use job::job;
 pub use run::run;
-pub use search::search;
+pub use search::{minimum, search};
 pub use several::{comparison, series, sweep};
 
 use super::table::{Table, Tone};

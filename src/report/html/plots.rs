@@ -222,3 +222,22 @@ pub fn pattern(phase: &PhaseResult) -> Option<Chart> {
     chart.legend((0..ranks).map(|rank| format!("rank {rank}")));
     Some(chart)
 }
+
+/// The workers of a service over time, if an autoscaler has chosen them.
+pub fn service_workers(phase: &PhaseResult) -> Option<Chart> {
+    let service = phase.service.as_ref()?;
+    let autoscaler = service.autoscaler.as_ref()?;
+    let caption = "as the autoscaler chose them".into();
+    let mut chart = Chart::new(
+        "Service workers",
+        caption,
+        [0.0, phase.seconds],
+        [0.0, service.workers.max(4) as f64],
+        human::figure,
+    );
+    let ends = autoscaler.changes.iter().skip(1).map(|change| change.seconds).chain([phase.seconds]);
+    let levels = autoscaler.changes.iter().zip(ends);
+    chart.line("", levels.flat_map(|(change, end)| [change.seconds, end].map(|time| [time, change.workers as f64])));
+    chart.ticks(0.0, seconds);
+    Some(chart)
+}

@@ -101,13 +101,21 @@ pub(super) fn details(run: &RunResult) -> Vec<Section> {
             let is_news =
                 |of_phase: &&Diagnosis| run.diagnosis.as_ref().is_none_or(|all| all.message != of_phase.message);
             parts.extend(phase.diagnosis.iter().filter(is_news).map(diagnosis));
-            let charts = [plots::utilisation, plots::latency, plots::sizes, plots::ranks, plots::pattern]
-                .into_iter()
-                .map(|plot| plot(phase));
+            let charts = [
+                plots::utilisation,
+                plots::latency,
+                plots::sizes,
+                plots::ranks,
+                plots::pattern,
+                plots::service_workers,
+            ]
+            .into_iter()
+            .map(|plot| plot(phase));
             let charts =
                 std::iter::once_with(|| plots::throughput(phase, plan.and_then(|plan| plan.demand_bytes_per_second)))
                     .chain(charts);
             parts.push(Part::Charts(charts.take_while(|_| index < MAX_CHARTED_PHASES).flatten().collect()));
+            parts.extend(service(phase).map(Part::Table));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
         }
         Section { title: format!("Phase {}", phase.path()), facts, parts }
@@ -159,6 +167,12 @@ fn tiles(run: &RunResult, phase: &PhaseResult, plan: Option<&PhasePlan>) -> Vec<
         tile("Longest stall", phase.longest_stall_seconds.map(seconds), None),
     ];
     tiles.into_iter().flatten().collect()
+}
+
+fn service(phase: &PhaseResult) -> Option<Table> {
+    let mut rows = crate::report::service::rows(phase).into_iter();
+    let (label, text) = rows.next()?;
+    Some(Table::new([label, &text], rows.map(|(label, text)| vec![label.into(), text.into()]).collect()))
 }
 
 fn against_plan(phase: &PhaseResult, plan: &PhasePlan) -> Table {

@@ -1,70 +1,102 @@
-//! The page of `wlrun max`.
+//! The pages of `wlrun max` and `wlrun min`.
 
 use super::chart::Chart;
 use super::{Document, Part, Section, run, tone};
-use crate::base::human::{bandwidth, count, counted, percent};
+use crate::base::human::{bandwidth, bytes, count, large, percent, seconds};
+use crate::report;
 use crate::report::search::{answer, length, stopper};
 use crate::report::table::{Cell, Table, Tone, cell};
-use crate::result::{RunResult, Search, Trial};
+use crate::result::{Minimum, RunResult, Search, Trial};
+
+/// What a search has varied.
+struct Axis<'a> {
+    name: &'a str,
+    /// Each trial with its value, as a number and as a text.
+    trials: Vec<(f64, String, &'a Trial)>,
+    /// The least distance between two ticks, and the text of a tick.
+    least_step: f64,
+    tick: fn(f64) -> String,
+}
+
+fn whole(value: f64) -> String {
+    count(value as u64)
+}
 
 /// `confirming` is the full run on the count that was found.
 pub fn search(search: &Search, confirming: &RunResult) -> String {
-    let cause = search.stopped_by.map(|obstacle| {
-        let reason = search.reason.as_deref().unwrap_or_default();
-        Part::Text(format!("Stopped by {}. {reason}", stopper(obstacle)), Tone::Plain)
-    });
-    let row = |trial: &Trial| {
-        let au = Cell { text: percent(trial.au), tone: Tone::of(Some(trial.holds())) };
-        vec![
-            count(trial.ranks).into(),
-            length(trial).into(),
-            au,
-            cell(trial.goodput, percent),
-            bandwidth(trial.bytes_per_second).into(),
-        ]
+    let reason = search.reason.as_deref().unwrap_or_default();
+    let cause = search.stopped_by.map(|obstacle| format!("Stopped by {}. {reason}", stopper(obstacle)));
+    let trials = search.trials.iter().map(|trial| (trial.ranks as f64, count(trial.ranks), trial)).collect();
+    let axis = Axis { name: "ranks", trials, least_step: 1.0, tick: whole };
+    let answer = answer(search.ranks, confirming.is_fed_from_memory());
+    page(&axis, &answer, search.ranks.map(|ranks| ranks > 0), cause, confirming)
+}
+
+/// `confirming` is the full run on the value that was found.
+pub fn minimum(found: &Minimum, confirming: &RunResult) -> String {
+    let trials =
+        found.trials.iter().map(|tried| (tried.value.as_f64().unwrap_or(0.0), tried.text.clone(), &tried.trial));
+    let (least_step, tick): (_, fn(f64) -> String) = match found.text.as_deref().unwrap_or_default() {
+        text if text.ends_with("B/s") => (0.0, bandwidth),
+        text if text.ends_with("/s") => (0.0, large),
+        text if text.ends_with('B') => (0.0, bytes),
+        text if text.ends_with(|last: char| last.is_ascii_digit()) => (1.0, whole),
+        _ => (0.0, seconds),
     };
-    let floor = search.trials.last().map(|trial| trial.min_au);
+    let axis = Axis { name: &found.field, trials: trials.collect(), least_step, tick };
+    page(&axis, &report::minimum::answer(found), Some(found.value.is_some()), found.reason.clone(), confirming)
+}
+
+fn page(axis: &Axis, answer: &str, is_held: Option<bool>, cause: Option<String>, confirming: &RunResult) -> String {
+    let row = |(_, text, trial): &(f64, String, &Trial)| {
+        let au = Cell { text: percent(trial.au), tone: Tone::of(Some(trial.holds())) };
+        let rate = bandwidth(trial.bytes_per_second);
+        vec![text.clone().into(), length(trial).into(), au, cell(trial.goodput, percent), rate.into()]
+    };
+    let floor = axis.trials.last().map(|(.., trial)| trial.min_au);
     let charts = [
-        against_ranks(&search.trials, "Accelerator use", |trial| trial.au, percent, floor),
-        against_ranks(&search.trials, "Throughput", |trial| trial.bytes_per_second, bandwidth, None),
+        chart(axis, "Accelerator use", |trial| trial.au, percent, floor),
+        chart(axis, "Throughput", |trial| trial.bytes_per_second, bandwidth, None),
     ];
     let trials = [
         Part::Charts(charts.into_iter().flatten().collect()),
         Part::Table(Table::new(
-            ["ranks", "ran", "AU", "goodput", "throughput"],
-            search.trials.iter().map(row).collect(),
+            [axis.name, "ran", "AU", "goodput", "throughput"],
+            axis.trials.iter().map(row).collect(),
         )),
     ];
     let sections = [
-        Section::new("", cause.into_iter().chain(trials).collect()),
+        Section::new("", cause.map(|cause| Part::Text(cause, Tone::Plain)).into_iter().chain(trials).collect()),
         Section::new("The confirming run", run::summary(confirming)),
     ];
     Document {
         title: confirming.workload.clone(),
         facts: run::facts(confirming),
         is_simulated: confirming.simulated,
-        verdict: format!("`{}` {}.", confirming.workload, answer(search.ranks, confirming.is_fed_from_memory())),
-        tone: tone::worst([Tone::of(search.ranks.map(|ranks| ranks > 0)), tone::of_run(confirming)].into_iter()),
+        verdict: format!("`{}` {answer}.", confirming.workload),
+        tone: tone::worst([Tone::of(is_held), tone::of_run(confirming)].into_iter()),
         sections: sections.into_iter().chain(run::details(confirming)).collect(),
     }
     .to_string()
 }
 
-fn against_ranks(
-    trials: &[Trial],
+fn chart(
+    axis: &Axis,
     title: &str,
     figure: fn(&Trial) -> f64,
     unit: fn(f64) -> String,
     floor: Option<f64>,
 ) -> Option<Chart> {
-    let most = trials.iter().map(|trial| trial.ranks).max()? as f64;
-    let top = trials.iter().map(figure).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
-    let mut chart = Chart::new(title, "against ranks, in each trial".into(), [0.0, most * 1.05], [0.0, top], unit);
+    let most = axis.trials.iter().map(|(value, ..)| *value).reduce(f64::max).filter(|most| *most > 0.0)?;
+    let top =
+        axis.trials.iter().map(|(.., trial)| figure(trial)).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let mut chart =
+        Chart::new(title, format!("against {}, in each trial", axis.name), [0.0, most * 1.05], [0.0, top], unit);
     chart.au_floor(floor);
-    for trial in trials {
-        let tip = format!("{}: {}", counted(trial.ranks, "rank"), unit(figure(trial)));
-        chart.dot(if trial.holds() { "" } else { "miss" }, [[trial.ranks as f64, figure(trial)]; 2], 7.0, tip);
+    for (value, text, trial) in &axis.trials {
+        let tip = format!("{} = {text}: {}", axis.name, unit(figure(trial)));
+        chart.dot(if trial.holds() { "" } else { "miss" }, [[*value, figure(trial)]; 2], 7.0, tip);
     }
-    chart.ticks(1.0, |ranks| count(ranks as u64));
+    chart.ticks(axis.least_step, axis.tick);
     Some(chart)
 }

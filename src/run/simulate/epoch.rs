@@ -111,7 +111,7 @@ pub async fn simulate(
     let steps_before = simulated_phase.steps_record().steps;
     let start = tasks.clock.now();
     let planned = simulated_phase.planned.iter().map(|count| *count as f64).sum::<f64>();
-    let requests = (planned + simulated_phase.planned_fetches) / scale.weight;
+    let requests = (planned + simulated_phase.planned_fetches + simulated_phase.service_operations) / scale.weight;
     // Part of a checkpoint is of no use, so a checkpoint that has begun is finished.
     let deadline = if phase.model().is_some() { Nanos::MAX } else { deadline };
     let is_cut = simulated_phase.sampling_plan.may_skip
@@ -124,8 +124,9 @@ pub async fn simulate(
     epochs[0].warmup_left = simulated_phase.steps_record().goodput.warmup_left();
 
     let meter = Rc::<Meter>::default();
-    let workers = (scale.ranks * phase.workers) as usize * simulated_phase.contexts.len();
-    let backend = Modelled::new(tasks.clock.clone(), simulated_phase.routes.clone(), scale, workers, meter.clone());
+    let readers = simulated_phase.sampling_plan.on_storage();
+    let workers = (readers.ranks * phase.workers) as usize * simulated_phase.contexts.len();
+    let backend = Modelled::new(tasks.clock.clone(), simulated_phase.routes.clone(), readers, workers, meter.clone());
     let members: Vec<_> = simulated_phase.contexts.iter().zip(&epochs).collect();
     let mut single_thread =
         SingleThreadRunner::begin(&members, Box::new(backend), workers, simulated_phase.records[0].elapsed, deadline);
@@ -136,7 +137,10 @@ pub async fn simulate(
     let mut first = None::<Mark>;
     let mut last = None;
     let mut steps = 0;
-    let steady = SteadySteps::of(&phase);
+    let steady = SteadySteps::of(&epochs[0]);
+    let service_operations_per_step =
+        simulated_phase.service_operations / scale.weight / epochs[0].steps.unwrap_or(1) as f64;
+    let operations_by = |steps: u64| meter.operations.get() + (steps as f64 * service_operations_per_step) as u64;
     loop {
         if let Some(stall) = barrier.poll(&tasks)? {
             single_thread.resume(stall);
@@ -150,7 +154,7 @@ pub async fn simulate(
             Next::Done => break,
         };
         // Marks are set as a step begins, so that whole steps lie between them.
-        let done = meter.operations.get();
+        let done = operations_by(steps);
         let is_edge = std::mem::replace(&mut steps, single_thread.steps()) < steps || phase.steps.is_none();
         let mark = || Mark { time: tasks.clock.now(), steps, operations: done, reports: single_thread.reports() };
         match &first {
@@ -184,11 +188,11 @@ pub async fn simulate(
     if let Some(failure) = reports[0].failure.take() {
         return Err(failure);
     }
-    if last.is_none() && scale.ranks == epochs[0].schedule.ranks {
+    if last.is_none() && scale.ranks == epochs[0].schedule.all_ranks() {
         reports.iter().zip(&epochs).try_for_each(|(report, epoch)| report.check_against_plan(epoch))?;
     }
     (simulated_phase.operations, simulated_phase.simulated) =
-        (simulated_phase.operations + meter.operations.get(), simulated_phase.simulated + reports[0].elapsed);
+        (simulated_phase.operations + operations_by(steps), simulated_phase.simulated + reports[0].elapsed);
     simulated_phase
         .distributions
         .iter_mut()

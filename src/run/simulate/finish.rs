@@ -109,10 +109,14 @@ pub fn warnings(spec: &BoundWorkload, results: &[PhaseResult]) -> Vec<Warning> {
                     verb => verb == Verb::Write && is_buffered && !phase.times_syncs(),
                 };
                 let follows_cap = phase.dataset().is_some_and(|index| is_partial[index]);
+                let service = phase.service.as_ref();
+                let has_sample_time = service.is_some_and(|service| !service.sample_time.is_zero());
+                let sends_decoded = service.is_some_and(|service| service.declared_sent_size().is_none());
                 [
                     (is_cached, "the page cache"),
                     (phase.io == Io::Mmap && phase.verb == Verb::Read && phase.model().is_some(), "read-around"),
-                    (phase.decode != Decode::None, "the time that decoding takes"),
+                    (phase.decode != Decode::None && !has_sample_time, "the time that decoding takes"),
+                    (phase.decode == Decode::Full && sends_decoded, "the size that decoding gives a sample"),
                     (phase.hints.is_collective, "MPI-IO's aggregation"),
                     (follows_cap, "that a capped write left only part of the data"),
                 ]

@@ -4,6 +4,7 @@ mod epoch;
 mod finish;
 mod phase;
 mod sampling;
+mod service;
 mod steady;
 mod tasks;
 mod world;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use super::epoch::{self, SimulatedEpoch};
 use super::sampling::{self, OPERATIONS, SamplingPlan};
+use super::service;
 use super::tasks::{MAX_RUN, Tasks, too_long};
 use super::world::World;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
-use crate::base::random::Key;
+use crate::base::random::{Distribution, Key};
 use crate::base::units::Nanos;
 use crate::cluster::Machine;
 use crate::engine::{Distributions, KeptFiles, ModelledCores, PhaseContext, PhaseHooks};
@@ -47,6 +48,8 @@ pub struct SimulatedPhase {
     pub planned: Vec<u64>,
     /// The planned number of requests that all members' page faults make in one epoch.
     pub planned_fetches: f64,
+    /// The operations that a service's pieces take in one epoch.
+    pub service_operations: f64,
     /// The files that each worker keeps from one epoch to the next.
     pub kept_files: Vec<Option<Box<KeptFiles>>>,
     pub status: PhaseStatus,
@@ -94,6 +97,10 @@ impl SimulatedPhase {
         let modelled_cores = usable_cores
             .filter(|cores| *cores < workers_per_host as f64)
             .map(|cores| Arc::new(ModelledCores::new(cores / scale.weight_on_host, scale.ranks, scale.hosts)));
+        let modelled_cores = match sampling_plan.service.zip(members[0].phase().service.as_ref()) {
+            Some((sampled, service)) => sampled.cores(service, members[0].phase().workers),
+            None => modelled_cores,
+        };
         for member in members {
             let phase = member.phase();
             let phase_plan = member.summary;
@@ -104,7 +111,10 @@ impl SimulatedPhase {
             }
             let request = phase.request * sampling_plan.requests_joined;
             let coalesce_gap = if schedule.files.models_coalescing() { None } else { phase.coalesce_gap };
-            let declared = Phase { coalesce_gap, decode: Decode::None, ..phase.declared.clone() };
+            // A service's `sample_time` is spent as a part of `preprocess`.
+            let has_sample_time = phase.service.as_ref().is_some_and(|service| !service.sample_time.is_zero());
+            let preprocess = phase.preprocess.or(has_sample_time.then_some(Distribution::Fixed(0)));
+            let declared = Phase { coalesce_gap, preprocess, decode: Decode::None, ..phase.declared.clone() };
             schedule.phase = Arc::new(BoundPhase { declared, request, ..*phase });
             schedule.files = Arc::new(schedule.files.modelled());
             let machine = Machine {
@@ -116,7 +126,9 @@ impl SimulatedPhase {
             };
             let on_hosts =
                 (0..hosts).map(|host| (machine.clone(), host * part.ranks / hosts..(host + 1) * part.ranks / hosts));
-            records.push(Record::new(&schedule, Medium::Store, ConcurrentActivity::Readers, on_hosts.collect()));
+            let mut record = Record::new(&schedule, Medium::Store, ConcurrentActivity::Readers, on_hosts.collect());
+            record.service = service::record(part, phase);
+            records.push(record);
             routes.push(Rc::new(world.route(part, phase, schedule.files.index_requests())?));
             planned.push(phase_plan.requests_per_epoch as u64);
             let hooks = PhaseHooks {
@@ -124,6 +136,8 @@ impl SimulatedPhase {
                 trace: traces.start(part, phase),
                 sampled_ranks: Some((0..scale.ranks).map(sampled_rank).collect()),
                 modelled_cores: if phase.preprocess_sleeps { None } else { modelled_cores.clone() },
+                service: (sampling_plan.service.zip(phase_plan.service.as_ref()))
+                    .and_then(|(sampled, plan)| sampled.context(part, phase, plan, scale)),
                 ..PhaseHooks::default()
             };
             contexts.push(Arc::new(PhaseContext {
@@ -145,6 +159,7 @@ impl SimulatedPhase {
             records,
             planned,
             planned_fetches: members.iter().map(|member| sampling::fetches(member.summary) as f64).sum(),
+            service_operations: sampling::service_operations(members[0].summary),
             kept_files: Vec::new(),
             status: PhaseStatus::Skipped,
             operations: 0,
@@ -194,10 +209,11 @@ impl SimulatedPhase {
         for (((record, report), epoch), route) in
             self.records.iter().zip(&simulated.reports).zip(&simulated.epochs).zip(&self.routes)
         {
-            let ranks = epoch.schedule.ranks;
+            let ranks = epoch.schedule.all_ranks();
             let mut report = report.clone();
+            report.service.iter_mut().for_each(|service| service.weight = scale.weight);
             let moved = report
-                .ranks
+                .readers()
                 .iter()
                 .map(|rank| rank.counters.payload.as_f64() + rank.counters.overhead.as_f64())
                 .sum::<f64>();
@@ -209,7 +225,7 @@ impl SimulatedPhase {
                 let counts = route.tier_counts.get();
                 let all = |count: u64| (count as f64 * scale.weight) as u64;
                 let (used, capacity) = cache.borrow().fill();
-                let hosts = all(scale.hosts);
+                let hosts = all(self.sampling_plan.on_storage().hosts);
                 TierCounts {
                     hit_bytes: all(counts.hit_bytes),
                     missed_bytes: all(counts.missed_bytes),
@@ -227,6 +243,7 @@ impl SimulatedPhase {
                 cache: None,
                 names: None,
                 sparse_file: None,
+                has_posix_reads: None,
                 cpu_wait: None,
                 tier,
                 store: None,

@@ -4,7 +4,6 @@ use num_rational::Ratio;
 
 use super::sampling::OPERATIONS;
 use crate::lang::expr::{Filling, ShuffleBuffer};
-use crate::lang::spec::Phase;
 use crate::plan::Epoch;
 
 /// With fewer steps than this, the step rate cannot be estimated.
@@ -24,9 +23,10 @@ pub struct SteadySteps {
 }
 
 impl SteadySteps {
-    pub fn of(phase: &Phase) -> Self {
+    pub fn of(epoch: &Epoch) -> Self {
+        let phase = &epoch.schedule.phase;
         let Some(steps) = &phase.steps else { return Self { period: 1, ..Self::default() } };
-        let min_count = steps.prefetch.saturating_mul(2).max(MIN_STEPS);
+        let min_count = steps.prefetch.saturating_add(epoch.steps_ahead_in_service()).saturating_mul(2).max(MIN_STEPS);
         let (growing_steps, batches_per_period) = match phase.shuffle_buffer() {
             Some(ShuffleBuffer { filling: Filling::Initial(_), .. }) => (phase.buffered_batches(), 1),
             Some(buffer) => (0, *Ratio::new(buffer.burst(), steps.batch).numer()),

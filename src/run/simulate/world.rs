@@ -136,8 +136,11 @@ impl World {
                 .map(|index| self.holder(part, part.target_node(Target::Dataset(index))))
                 .transpose()?,
             tier,
-            links: check::network(&part.settings)
-                .map(|rate| shared(&mut self.links, (part.host_count, rate), || Links::new(rate))),
+            links: match &phase.service {
+                Some(service) => service.network.map(|rate| Rc::new(RefCell::new(Links::new(rate)))),
+                None => check::network(&part.settings)
+                    .map(|rate| shared(&mut self.links, (part.host_count, rate), || Links::new(rate))),
+            },
             request: phase.request,
             index_requests,
             tier_counts: Default::default(),

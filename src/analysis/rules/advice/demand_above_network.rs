@@ -7,7 +7,10 @@ use crate::base::human::{bandwidth, percent};
 pub(super) fn check(context: &Context, Subject { spec, plan, .. }: &Subject) -> Option<Diagnostic> {
     let (network, place) = context.cluster("network")?;
     let ranks = context.workload.ranks as f64;
-    let demand = (*plan)?.storage_bytes_per_second()? / ranks * (ranks / context.hosts()).ceil();
+    let plan = (*plan)?;
+    let into_hosts =
+        plan.service.as_ref().map_or(plan.storage_bytes_per_second(), |service| service.demand_bytes_per_second);
+    let demand = into_hosts? / ranks * (ranks / context.hosts()).ceil();
     (demand > network).then(|| {
         let message = format!(
             "phase `{}` demands {} of a host whose network has {}",

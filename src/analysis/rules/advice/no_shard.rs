@@ -9,6 +9,7 @@ pub(super) fn check(context: &Context, Subject { spec, .. }: &Subject) -> Option
     let ranks = context.workload.ranks;
     // Each process of a real job lists all folders.
     let takes_files = spec.dataset().is_some() && spec.verb != Verb::List && spec.replicas.is_none();
+    let takes_files = takes_files && spec.service.is_none();
     (ranks > 1 && takes_files && !spec.has_stage(|stage| matches!(stage, Stage::Shard(_)))).then(|| {
         Diagnostic::new(
             Code::NoShard,

@@ -26,7 +26,12 @@ pub fn check(context: &Context) -> Vec<Diagnostic> {
         .unnamed
         .iter()
         .map(|(kind, name)| unused(&format!("nothing uses {kind} `{}`", name.text().trim_matches('"')), name));
+    let serves =
+        |name: &str| workload.phases().any(|phase| phase.service.as_ref().is_some_and(|used| used.name == name));
+    let idle_services = (workload.settings.children_of(Kind::Service).filter(|node| !serves(&node.name)))
+        .map(|node| unused(&format!("no phase has `served_by = {}`", node.name), &node.span));
     unnamed
+        .chain(idle_services)
         .chain(idle(Kind::Dataset, Target::Dataset))
         .chain(idle(Kind::Model, Target::Model))
         .chain(never_due)

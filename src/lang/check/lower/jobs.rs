@@ -30,9 +30,8 @@ pub fn lower(node: &Node, hosts: u64, errors: &mut Vec<Diagnostic>) -> Option<Ve
         fields.reject(Code::OutOfRange, "jobs", message.into(), help);
         return None;
     }
-    if let Some(phase) =
-        node.children_of(Kind::Phase).chain(node.children_of(Kind::Dataset)).chain(node.children_of(Kind::Model)).next()
-    {
+    let kinds = [Kind::Phase, Kind::Dataset, Kind::Model, Kind::Service];
+    if let Some(phase) = kinds.into_iter().find_map(|kind| node.children_of(kind).next()) {
         let error = Diagnostic::new(Code::Inapplicable, format!("a {} does not apply beside `jobs`", phase.kind));
         errors.push(error.at(&phase.span, "declared here").help("put it in a job"));
     }

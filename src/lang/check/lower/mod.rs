@@ -17,6 +17,7 @@ mod phase;
 mod place;
 mod read_ahead;
 mod selection;
+mod service;
 mod shaped_samples;
 pub mod speed;
 
@@ -33,6 +34,7 @@ use crate::lang::spec::{
 };
 
 pub use group::inherit_fields;
+pub use service::serving_hosts;
 
 pub fn workload(
     mut node: Node,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, copies, entries, io_modes, nesting, opens, read_ahead, selection, word};
+use super::{Fields, copies, entries, io_modes, nesting, opens, read_ahead, selection, service, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -90,6 +90,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         None
     };
     let arrivals = arrivals(&mut fields)?;
+    let served = service::lower(&mut fields, parent.is_some(), (target, &stages), context);
+    let (service, threads) = served.filter(|_| steps.is_some()).unzip();
     let node = fields.node;
     Some(Phase {
         name: node.name.clone(),
@@ -111,7 +113,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         stream_seed: fields.count("stream_seed")?,
         epochs: if unlimited { None } else { Some(fields.count("epochs")?) },
         duration: fields.time("duration"),
-        workers: fields.count("workers")?.max(1),
+        service,
+        workers: threads.or(fields.count("workers"))?.max(1),
         reads_inline: fields.count("workers")? == 0,
         depth: fields.count("depth")?,
         wanted: IoSettings {
@@ -145,6 +148,10 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         }),
         arrivals,
         shift: shift(&fields, context)?,
+        shift_in_hosts: fields
+            .number("shift")
+            .filter(|shift| shift.dimension == Dimension::HOSTS)
+            .and(fields.count("shift")),
         replicas,
         readers,
     })
