@@ -52,6 +52,9 @@ const TOOL_FOLDERS: &[&str] = &[
     "/.cache/wlrun/",
     "/share/ca-certificates/",
     "/share/fonts/",
+    // MPI reads the names of PCI devices when it starts.
+    "/share/hwdata/",
+    "/share/misc/pci.ids",
     "/share/locale/",
     "/share/mime/",
     "/share/terminfo/",
