@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use super::lease::{self, Lease};
 use super::ownership::Foreign;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::storage::{Directory, Location};
+use crate::storage::{Directory, Location, cache};
 
 /// The marker is replaced on each change, so the lock needs a file of its own.
 pub const LOCK_NAME: &str = ".wlrun-lock";
@@ -82,7 +82,10 @@ pub fn check_signature(folder: &Location, signature: &str) -> Result<(), Diagnos
     let is_signed = if folder.is_remote() {
         folder.join(lease::FOLDER).has(signature)?
     } else {
-        folder.join(LOCK_NAME).read(signature.len() as u64).is_ok_and(|found| found == Some(signature.into()))
+        let lock = folder.join(LOCK_NAME);
+        let read = || lock.read(signature.len() as u64).is_ok_and(|found| found == Some(signature.into()));
+        // A client such as ceph-fuse may still have an earlier run's signature in its page cache.
+        read() || (Directory::open(folder).is_ok_and(|directory| cache::evict(&directory, LOCK_NAME).is_ok()) && read())
     };
     if is_signed { Ok(()) } else { Err(unseen(&folder.path)) }
 }
