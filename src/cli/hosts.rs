@@ -9,7 +9,7 @@ use std::time::Duration;
 use wlrun::{Error, HostList, Hosts, RunOptions, Simulation, Workload, text};
 
 use super::args::{Launching, Running, Shared};
-use super::last_resort::catch_signals;
+use super::last_resort::{catch_signals, expect_launchers_signal};
 use super::output;
 
 /// The launcher needs a moment to pass the last output on before all processes are ended.
@@ -117,7 +117,7 @@ impl Launch {
             std::thread::sleep(OUTPUT_FLUSH_DELAY);
         }
         let status = output::exit_status(fault.as_slice());
-        self.hosts.leave(status);
+        self.leave(status);
         status
     }
 
@@ -130,6 +130,11 @@ impl Launch {
         if self.hosts.fault().is_some() {
             std::thread::sleep(OUTPUT_FLUSH_DELAY);
         }
+        self.leave(status);
+    }
+
+    fn leave(&self, status: u8) {
+        expect_launchers_signal();
         self.hosts.leave(status);
     }
 }

@@ -29,6 +29,12 @@ struct ExitMessage {
 static STUCK: OnceLock<ExitMessage> = OnceLock::new();
 static OUT_OF_MEMORY: OnceLock<ExitMessage> = OnceLock::new();
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+static IS_LEAVING_MPI: AtomicBool = AtomicBool::new(false);
+
+/// After a fault, the launcher ends all processes with SIGTERM. That signal is not the user's, and needs no answer.
+pub fn expect_launchers_signal() {
+    IS_LEAVING_MPI.store(true, Relaxed);
+}
 
 /// Renders the exit messages. `json_of` names the command, if the user asked for JSON.
 pub fn prepare(json_of: Option<&str>) {
@@ -83,7 +89,9 @@ fn watch(signalled: &AtomicBool) {
     let start = Instant::now();
     std::thread::sleep(MAX_STOP_TIME);
     if let Some(what) = process::cleaning_up() {
-        write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
+        if !IS_LEAVING_MPI.load(Relaxed) {
+            write(2, &format!("stopping: wlrun is still {what}; interrupt it again to leave at once\n"));
+        }
         signalled.store(false, Relaxed);
         while start.elapsed() < MAX_CLEANUP_TIME && !signalled.load(Relaxed) {
             std::thread::sleep(TICK);

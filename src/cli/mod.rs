@@ -29,10 +29,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => run(&cli.command),
         Err(error) => refuse(&error),
     };
-    // After a failure, threads that were left behind may still be reading.
-    if status <= 1 {
-        process::close_cufile();
-    }
+    process::close_cufile();
     ExitCode::from(status)
 }
 

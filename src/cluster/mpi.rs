@@ -336,18 +336,21 @@ impl<H: Copy + Default + Send + Sync + 'static> Mpi for Loaded<H> {
         let mut has_arrived = 0;
         let mut status = [0_u64; 8];
         let mut note = [0; NOTE_BYTES];
+        let mut message = H::default();
         // SAFETY: the signatures are the standard's, `status` is larger than any library's `MPI_Status`, and `note` has
-        // the length given. Only this thread receives notes, so the receive finds the note that the probe has seen.
+        // the length given. The probe sets `message` if a note has arrived.
         unsafe {
-            call!(self.library, MPI_Iprobe(
-                any_source => c_int, NOTE_TAG => c_int, communicator => H, &mut has_arrived => *mut c_int, &mut status => *mut [u64; 8],
+            call!(self.library, MPI_Improbe(
+                any_source => c_int, NOTE_TAG => c_int, communicator => H, &mut has_arrived => *mut c_int,
+                &mut message => *mut H, &mut status => *mut [u64; 8],
             ))?;
             if has_arrived == 0 {
                 return Ok(None);
             }
-            call!(self.library, MPI_Recv(
-                note.as_mut_ptr().cast() => *mut c_void, NOTE_BYTES as c_int => c_int, byte => H, any_source => c_int,
-                NOTE_TAG => c_int, communicator => H, &mut status => *mut [u64; 8],
+            // Between machines, a plain receive from any source can hang in MPICH 5.0, even after a probe.
+            call!(self.library, MPI_Mrecv(
+                note.as_mut_ptr().cast() => *mut c_void, NOTE_BYTES as c_int => c_int, byte => H,
+                &mut message => *mut H, &mut status => *mut [u64; 8],
             ))?;
         }
         Ok(Some(note))

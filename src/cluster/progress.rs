@@ -18,6 +18,9 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(1);
 const MIN_BUSY_POLL: Duration = Duration::from_micros(25);
 /// This limit keeps a flood of requests or notes from delaying the heartbeats.
 const MAX_REQUESTS_AT_ONCE: usize = 1024;
+/// MPICH on UCX over TCP can hang if one process starts to finalize while another still polls. The first process then
+/// gets all its answers early, and stops answering. After this pause, no process polls any more.
+const PAUSE_BEFORE_FINALIZE: Duration = Duration::from_millis(100);
 
 pub type Listener = Box<dyn FnMut(Note) + Send>;
 pub type Reply = Box<dyn FnOnce(Vec<u8>) + Send>;
@@ -75,7 +78,12 @@ pub fn serve(mut mpi: Box<dyn Mpi>, requests: &Receiver<Request>, health: &Arc<H
     let Some((status, done)) = leave.into_iter().chain(asked).next() else { return };
     match health.fault.get() {
         Some(fault) => mpi.abort(if status == 0 { fault.code.exit_status() } else { status }),
-        None => mpi.finalize(),
+        None => {
+            if mpi.version().contains("MPICH") {
+                std::thread::sleep(PAUSE_BEFORE_FINALIZE);
+            }
+            mpi.finalize();
+        }
     }
     _ = done.send(());
 }
