@@ -142,8 +142,13 @@ impl Lengthening<'_> {
                     && let Some(dataset) = phase.dataset()
                 {
                     let factor = if steps == 0 { 8.0 } else { wanted as f64 / steps as f64 };
-                    files[dataset] =
-                        files[dataset].max(before[dataset].map(|count| (count as f64 * factor).ceil() as u64));
+                    // Every partition has the same number of files.
+                    let generated = spec.datasets[dataset].generated();
+                    let partitions = generated.and_then(|data| Some(data.files / data.content.files_per_partition?));
+                    let grow = |count: u64| {
+                        ((count as f64 * factor).ceil() as u64).checked_next_multiple_of(partitions.unwrap_or(1))
+                    };
+                    files[dataset] = files[dataset].max(before[dataset].and_then(grow));
                 }
             }
             if files == before {

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use libloading::Library;
@@ -33,6 +33,8 @@ const POSIX_READS: usize = 9;
 
 /// The instance that opened cuFile's driver, which a process may do only once.
 static OPENER: Mutex<Option<Arc<Cuda>>> = Mutex::new(None);
+/// The number of `Staging` buffers that exist. After a failure, a thread that was left behind may still read into one.
+static LIVE_BUFFERS: AtomicUsize = AtomicUsize::new(0);
 
 /// The loaded libraries. Contexts, handles and device memory are addresses that only the libraries dereference.
 pub struct Cuda {
@@ -87,10 +89,11 @@ macro_rules! cufile {
     };
 }
 
-/// Closes cuFile before a process exits after a complete run. cuFile may crash if it is left to close itself at exit.
+/// Closes cuFile before a process exits, unless it is in use. cuFile may crash if it is left to close itself at exit.
 pub fn close_cufile() {
     let opener = OPENER.lock().unwrap_or_else(PoisonError::into_inner).take();
-    if let Some(cuda) = opener
+    if LIVE_BUFFERS.load(Relaxed) == 0
+        && let Some(cuda) = opener
         && let Some(library) = cuda.cufile
     {
         // SAFETY: the signature matches `cufile.h`, under its new name and its old one.
@@ -183,6 +186,7 @@ impl Cuda {
         let len = len.next_multiple_of(if self.has_cufile() { DEVICE_PAGE } else { PAGE });
         let mut staging =
             Staging { cuda: self.clone(), context: 0, pinned: 0, allocated: 0, is_registered: false, len };
+        LIVE_BUFFERS.fetch_add(1, Relaxed);
         let no_room = |error| {
             let size = human::size(len as u64);
             io::Error::other(format!(
@@ -298,6 +302,7 @@ impl Drop for Staging {
                 _ = driver!(self.cuda, cuMemFreeHost(self.pinned => usize));
             }
         }
+        LIVE_BUFFERS.fetch_sub(1, Relaxed);
     }
 }
 

@@ -16,7 +16,8 @@ const SMALL: &str = "dataset data { format = raw; files = 96; file_size = 100 kB
     phase train { read = data | shard; batch = 1; compute = 5 ms; min_au = 1% }";
 
 /// Commands with these words take minutes, hundreds of GB or another machine. Only their arguments are checked.
-const TOO_MUCH: [&str; 10] = [
+const TOO_MUCH: [&str; 11] = [
+    "--hosts",
     "max job/",
     "gen $W",
     "exec $W",

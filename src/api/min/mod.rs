@@ -132,8 +132,8 @@ impl MinSearch<'_> {
 
     /// Returns the error of the compiler if it refuses the value.
     fn candidate(&self, index: u64) -> Result<Candidate, Error> {
-        let value = self.scale.value(index);
-        let mut sets = vec![format!("{}={}", self.field, value.to_string().replace([' ', '_'], ""))];
+        let value = self.scale.text(self.scale.value(index));
+        let mut sets = vec![format!("{}={}", self.field, value.replace([' ', '_'], ""))];
         sets.extend_from_slice(&self.fixed_sets);
         let ranks = self.trials.workload.with(&sets)?.spec.ranks;
         Ok(Candidate { sets, title: format!("{} = {value}", self.field), ranks })
@@ -148,12 +148,14 @@ impl MinSearch<'_> {
         // The value and the accelerators' share at the latest miss that was a gain.
         let mut best_miss: Option<(f64, f64)> = None;
         let mut reduction = 2.0_f64;
+        // A count, such as the count of threads, costs memory and time in each trial.
+        let max_growth = if self.scale.dimension == Dimension::PLAIN { MAX_FRUITLESS_GROWTH } else { 1e6 };
         loop {
             if held == Some(lowest) {
                 if is_full {
                     let value = self.scale.value(lowest);
                     minimum.value = Some(number(value));
-                    minimum.text = Some(value.to_string());
+                    minimum.text = Some(self.scale.text(value));
                     return Ok(());
                 }
                 // Only a full run counts, so the search goes on from the least value that passed a short run.
@@ -181,13 +183,13 @@ impl MinSearch<'_> {
             };
             let (trial, run) = self.trials.run(&candidate, is_full)?;
             let share = self.trials.share_fed(&trial);
-            let tried = ValueTrial { value: number(value), text: value.to_string(), trial: trial.clone() };
+            let tried = ValueTrial { value: number(value), text: self.scale.text(value), trial: trial.clone() };
             (self.trials.listener)(Event::Note(report::value_trial(self.field, &tried)))?;
             minimum.trials.push(tried);
             let may_estimate = minimum.trials.len() <= MAX_ESTIMATES;
             let amount = value.to_f64();
             // While the field is the limit, the accelerators' share grows in proportion to it.
-            let estimate = self.scale.index(amount * trial.min_au / share.max(0.01));
+            let estimate = self.scale.index(amount * (trial.min_au / share).min(max_growth));
             if trial.holds() {
                 held = Some(index);
                 minimum.result = is_full.then_some(run);

@@ -1,6 +1,7 @@
 //! The values that `min` tries for a field, numbered in rising order.
 
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::human;
 use crate::compiler::{Error, Workload};
 use crate::lang::expr::{Dimension, Quantity, Value};
 use crate::lang::spec::{Node, Setting, Type};
@@ -88,6 +89,15 @@ impl Scale {
         }
         let digits = i128::from(100 + index % VALUES_PER_DECADE);
         Quantity::new((digits * 10_i128.pow((index / VALUES_PER_DECADE) as u32), self.divisor()), self.dimension)
+    }
+
+    /// A value as people write it. Its three digits lose nothing in this form.
+    pub fn text(self, value: Quantity) -> String {
+        match self.dimension {
+            Dimension::SIZE => human::bytes(value.to_f64()),
+            Dimension::BANDWIDTH => human::bandwidth(value.to_f64()),
+            _ => value.to_string(),
+        }
     }
 
     /// The index of the least value that is at least `amount`.

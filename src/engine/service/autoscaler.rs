@@ -33,7 +33,7 @@ pub struct Autoscaler {
     threads: u64,
     /// The samples a nanosecond that keep all ranks busy.
     demand: f64,
-    /// The most workers with which the buffers have run empty.
+    /// The most workers with which the buffers have run empty, unless the need has fallen since.
     too_few: u64,
     /// Workers that are starting: when they are ready, and the count from then on.
     starting: Option<(Nanos, u64)>,
@@ -145,7 +145,46 @@ impl Autoscaler {
         }
         let busy = 1.0 - buffer_wait.as_f64() / (length.as_f64() * (workers * self.threads) as f64);
         let needed = (workers as f64 * busy * HEADROOM).ceil() as u64;
+        if needed < self.too_few.div_ceil(2) {
+            self.too_few = self.spec.min_workers - 1;
+        }
         // Threads that share cores look less busy than their worker is, so a removal goes at most halfway to `too_few`.
         Some(needed.max((self.too_few + 1).midpoint(workers)).min(workers))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Nanos = Nanos(1_000_000_000);
+
+    /// Runs 20 intervals of workers with one thread each, of which `needed` meet a demand of 1,000 samples a second.
+    fn run(autoscaler: &mut Autoscaler, needed: f64) -> u64 {
+        for _ in 0..20 {
+            let workers = autoscaler.report.workers as f64;
+            let now = autoscaler.next_time();
+            autoscaler.observe(now, workers < needed);
+            autoscaler.note(&Status {
+                offered_samples: (1000.0 * (workers / needed).min(1.0)) as u64,
+                buffer_wait: Nanos::round((workers - needed).max(0.0) * 1e9),
+                ..Status::default()
+            });
+            autoscaler.act(now, Nanos::ZERO);
+        }
+        assert!(autoscaler.report.has_settled);
+        autoscaler.report.workers
+    }
+
+    #[test]
+    fn the_count_follows_the_need_up_and_down_within_its_bounds() {
+        let spec = Autoscaling { min_workers: 2, interval: SECOND, startup: Nanos::ZERO };
+        let mut autoscaler = Autoscaler::new(spec, 50, 1, 1e-6);
+        assert_eq!(run(&mut autoscaler, 1.0), 2);
+        assert_eq!(run(&mut autoscaler, 29.5), 30);
+        assert_eq!(run(&mut autoscaler, 80.0), 50);
+        // A removal leaves a tenth to spare.
+        assert_eq!(run(&mut autoscaler, 9.5), 11);
+        assert_eq!(run(&mut autoscaler, 0.5), 2);
     }
 }

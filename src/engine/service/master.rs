@@ -18,8 +18,8 @@ pub struct Master {
     turns: u64,
     /// For each rank: the samples that it has asked for, and how many of those have a sender.
     ranks: Vec<(u64, u64)>,
-    /// The ranks that still need a sender, each after the number of the batch that it lacks.
-    waiting: BinaryHeap<Reverse<(u64, u64)>>,
+    /// The ranks that still need a sender, in the order of `place_in_line`.
+    waiting: BinaryHeap<Reverse<(u64, u64, u64)>>,
     batch: u64,
     piece: u64,
 }
@@ -84,10 +84,11 @@ impl Master {
         match request {
             Request::Batch { rank } => {
                 let (asked, assigned) = &mut self.ranks[rank as usize];
-                if asked == assigned {
-                    self.waiting.push(Reverse((*assigned / self.batch, rank)));
-                }
+                let was_content = asked == assigned;
                 *asked += self.batch;
+                if was_content {
+                    self.waiting.push(self.place_in_line(rank));
+                }
             }
             Request::Status { worker, status } => {
                 self.change_worker(worker, |state| {
@@ -134,16 +135,22 @@ impl Master {
         }
     }
 
+    /// Earlier batches come first. Within a step, the ranks take turns at being first.
+    fn place_in_line(&self, rank: u64) -> Reverse<(u64, u64, u64)> {
+        let batch = self.ranks[rank as usize].1 / self.batch;
+        Reverse((batch, (rank + batch) % self.ranks.len() as u64, rank))
+    }
+
     fn assign_senders(&mut self, link: &mut dyn Link) {
         while let Some(&(.., worker)) = self.senders.first()
-            && let Some(Reverse((_, rank))) = self.waiting.pop()
+            && let Some(Reverse((.., rank))) = self.waiting.pop()
         {
             let (asked, assigned) = &mut self.ranks[rank as usize];
             let rest_of_batch = self.batch - *assigned % self.batch;
             let samples = self.workers[worker as usize].offered.min(rest_of_batch).min(self.piece);
             *assigned += samples;
             if assigned < asked {
-                self.waiting.push(Reverse((*assigned / self.batch, rank)));
+                self.waiting.push(self.place_in_line(rank));
             }
             self.turns += 1;
             let turn = self.turns;

@@ -21,7 +21,8 @@ use std::sync::{Mutex, MutexGuard};
 pub use autoscaler::{Autoscaler, AutoscalerReport};
 pub use exchange::Exchange;
 pub use local_link::LinkModel;
-pub use outbox::{NextSplit, Outbox};
+pub use outbox::NextSplit;
+use outbox::Outbox;
 pub use report::{ServiceReport, WorkerCounts};
 
 use super::mailbox::{Mailbox, locked};
@@ -32,7 +33,10 @@ use crate::cluster::Comm;
 use crate::plan::{Epoch, Share};
 
 /// A simulated thread finishes this many parts of a piece one after another, and not each single sample.
-const SIMULATED_PARTS_PER_PIECE: u64 = 8;
+const SIMULATED_PARTS_PER_PIECE: u64 = 2;
+/// The samples of a step make at least this many pieces for each worker. With fewer, a step would wait for the workers
+/// that happened to get one piece more, while the links of the others were idle.
+const PIECES_PER_WORKER: u64 = 4;
 
 /// What stays the same for a service from epoch to epoch. In a simulation, the counts leave out what is not simulated.
 pub struct ServiceContext {
@@ -47,6 +51,8 @@ pub struct ServiceContext {
     /// A simulation adds this time to each sample's `preprocess`, and then multiplies the sum by `cpu_factor`.
     pub sample_time: Nanos,
     pub cpu_factor: f64,
+    /// The cores of a simulated worker, if it has fewer cores than threads.
+    pub simulated_cores: Option<u64>,
     pub autoscaler: Option<Mutex<Autoscaler>>,
 }
 
@@ -71,8 +77,8 @@ pub struct ServiceState {
     pub calls: Mailbox<u32>,
     /// The splits, which are the units of the phase's one list.
     pub splits: Share,
-    /// The most samples that a worker sends at once. With more workers than ranks, a batch comes in several pieces,
-    /// so that every worker's link takes part in every step.
+    /// The most samples that a worker sends at once. A batch may come in several pieces, so that every worker's link
+    /// takes part in every step.
     piece: u64,
     /// The most samples that a simulated thread finishes at once.
     pub simulated_part: u64,
@@ -87,7 +93,8 @@ impl ServiceState {
         if context.ranks < service.ranks {
             splits.units = splits.list.units_for(epoch.steps.unwrap_or(0) * steps.batch * context.ranks);
         }
-        let piece = steps.batch.saturating_mul(context.ranks).div_ceil(context.workers).min(steps.batch);
+        let piece =
+            steps.batch.saturating_mul(context.ranks).div_ceil(PIECES_PER_WORKER * context.workers).min(steps.batch);
         // Asking the master takes time, so a worker keeps enough splits at hand for two batches.
         let reserve = phase.workers.max((2.0 * steps.batch as f64 / epoch.samples_per_unit()).ceil() as u64);
         let limits = outbox::Limits {
@@ -97,6 +104,7 @@ impl ServiceState {
             reserve,
             last_reserved: splits.units.saturating_sub((2 * context.workers).saturating_mul(phase.workers + reserve)),
             sent_size: context.sent_size,
+            simulated_cores: context.simulated_cores,
         };
         let ranks: Vec<Rank> = local_ranks.clone().map(|_| Rank::new(splits.clone(), phase)).collect();
         Self {

@@ -1,6 +1,7 @@
 //! What the threads of one service worker share: the splits that they may take, and the buffer of finished samples.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::message::Status;
 use super::report::WorkerCounts;
@@ -10,7 +11,7 @@ use crate::engine::rank::Address;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub threads: u64,
-    /// While the buffer holds this many samples, no thread starts another request.
+    /// The samples that fit in the buffer. A thread whose finished samples do not fit starts no other request.
     pub capacity: u64,
     pub piece: u64,
     /// The splits that the worker keeps at hand. After split `last_reserved` it keeps none, so that no split waits on
@@ -18,6 +19,7 @@ pub struct Limits {
     pub reserve: u64,
     pub last_reserved: u64,
     pub sent_size: Option<f64>,
+    pub simulated_cores: Option<u64>,
 }
 
 pub enum NextSplit {
@@ -34,12 +36,16 @@ pub struct Outbox {
     /// The splits that were asked for and have not come. Every worker starts with a claim to one for each thread.
     awaited_splits: u64,
     is_out_of_splits: bool,
-    /// The threads that wait for a split, and the threads that wait for room in the buffer.
+    /// The threads that wait for a split.
     idle: Vec<Address>,
-    held: Vec<Address>,
+    /// The threads that wait for room in the buffer, each with the samples that it has finished last, and their sum.
+    held: VecDeque<(Address, u64)>,
+    held_samples: u64,
+    /// In a simulation, the time at which each core is next free.
+    cores: BinaryHeap<Reverse<Nanos>>,
     /// The number of threads that have a split.
     working: u64,
-    /// The samples in the buffer, where they stay until they have been sent.
+    /// The finished samples that have not been sent, with the samples of held threads.
     buffered: u64,
     /// The samples in the buffer that have no receiver yet, and their bytes.
     unassigned: u64,
@@ -62,7 +68,9 @@ impl Outbox {
             awaited_splits: limits.threads,
             is_out_of_splits: false,
             idle: Vec::new(),
-            held: Vec::new(),
+            held: VecDeque::new(),
+            held_samples: 0,
+            cores: (0..limits.simulated_cores.unwrap_or(0)).map(|_| Reverse(Nanos::ZERO)).collect(),
             working: 0,
             buffered: 0,
             unassigned: 0,
@@ -106,13 +114,23 @@ impl Outbox {
         }
     }
 
-    /// Holds a thread up if the buffer is full, and says whether it did.
-    pub fn hold_if_full(&mut self, thread: Address) -> bool {
-        let is_full = self.buffered >= self.limits.capacity && !self.has_ended;
+    /// Holds a thread up if the buffer has no room for the `samples` that it has finished, and says whether it did.
+    pub fn hold_if_full(&mut self, thread: Address, samples: u64) -> bool {
+        let is_full = self.buffered > self.limits.capacity && !self.has_ended;
         if is_full {
-            self.held.push(thread);
+            self.held.push_back((thread, samples));
+            self.held_samples += samples;
         }
         is_full
+    }
+
+    /// Returns when a simulated core starts on work that takes `time`. Like a pool of threads, a core finishes one
+    /// request's samples before it starts on the next.
+    pub fn reserve_core(&mut self, from: Nanos, time: Nanos) -> Nanos {
+        let Some(mut free_at) = self.cores.peek_mut() else { return from };
+        let start = free_at.0.max(from);
+        free_at.0 = start.saturating_add(time);
+        start
     }
 
     /// Puts finished samples in the buffer. `decoded` is what the thread has decoded since its previous call.
@@ -143,7 +161,9 @@ impl Outbox {
     /// Returns the threads to wake.
     pub fn end(&mut self) -> Vec<Address> {
         self.has_ended = true;
-        [self.run_out_of_splits(), std::mem::take(&mut self.held)].concat()
+        let mut threads = self.run_out_of_splits();
+        threads.extend(self.held.drain(..).map(|(thread, _)| thread));
+        threads
     }
 
     /// Gives samples a receiver, and returns their bytes.
@@ -160,7 +180,16 @@ impl Outbox {
         self.counts.sent_samples += samples;
         self.counts.sent_bytes += Bytes(bytes);
         self.news.sent_pieces += 1;
-        if self.buffered < self.limits.capacity { std::mem::take(&mut self.held) } else { Vec::new() }
+        // The threads go on one by one, as their samples come to fit.
+        let mut threads = Vec::new();
+        while let Some(&(thread, samples)) = self.held.front()
+            && self.buffered.saturating_sub(self.held_samples - samples) <= self.limits.capacity
+        {
+            self.held.pop_front();
+            self.held_samples -= samples;
+            threads.push(thread);
+        }
+        threads
     }
 
     fn wanted_splits(&self) -> u64 {

@@ -4,7 +4,7 @@ use super::requests::Processing;
 use super::{Context, Step, Stop, Worker};
 use crate::base::random::Distribution;
 use crate::base::units::Nanos;
-use crate::engine::service::{NextSplit, Outbox, ServiceState};
+use crate::engine::service::{NextSplit, ServiceState};
 
 /// What a thread of a service remembers.
 #[derive(Default)]
@@ -14,6 +14,10 @@ pub struct Served {
     held_since: Option<Nanos>,
     /// The time that the thread's previous split took.
     previous_time: Nanos,
+    /// The samples that the thread has finished since it last looked for room in the buffer.
+    finished_samples: u64,
+    /// In a simulation, the samples that the thread has reserved a core for and has not begun.
+    reserved_samples: u64,
     /// The decoded bytes that the outbox has been told of.
     reported_bytes: u64,
 }
@@ -64,20 +68,23 @@ impl Worker {
     #[cold]
     pub(super) fn waits_for_buffer(&mut self, service: &ServiceState, cx: &Context) -> bool {
         let now = cx.resources.now;
-        let is_held = service.update(self.rank, now, |outbox| outbox.hold_if_full(self.address));
         let served = &mut self.extras().served;
-        if let Some((start, since)) = served.split_start.as_mut().zip(served.held_since.take()) {
-            *start += now.saturating_sub(since);
+        if let Some(since) = served.held_since.take() {
+            served.split_start = served.split_start.map(|start| start + now.saturating_sub(since));
+            return false;
         }
-        served.held_since = is_held.then_some(now);
+        let samples = std::mem::take(&mut served.finished_samples);
+        let is_held = service.update(self.rank, now, |outbox| outbox.hold_if_full(self.address, samples));
+        self.extras().served.held_since = is_held.then_some(now);
         is_held
     }
 
     #[cold]
     pub(super) fn leave_in_outbox(&mut self, samples: u64, service: &ServiceState, cx: &Context) {
         let extras = self.extras();
+        extras.served.finished_samples += samples;
         let decoded = extras.decoded.bytes - std::mem::replace(&mut extras.served.reported_bytes, extras.decoded.bytes);
-        service.update(self.rank, cx.resources.now, |outbox: &mut Outbox| outbox.add_samples(samples, decoded));
+        service.update(self.rank, cx.resources.now, |outbox| outbox.add_samples(samples, decoded));
     }
 
     /// Simulates the CPU time of the next part of `samples`. One event for each sample would make a simulation slow.
@@ -91,17 +98,29 @@ impl Worker {
         let hooks = &cx.state.context.hooks;
         let (context, service) = hooks.service.as_ref().zip(cx.state.service.as_ref())?;
         hooks.sampled_ranks.as_ref()?;
-        let part = samples.min(service.simulated_part);
         let key = cx.state.preprocess_key.child(self.cursor.unit());
-        let preprocess = match cx.phase.preprocess? {
-            Distribution::Fixed(time) => Nanos(time) * part,
-            time => (position..position + part).map(|sample| time.draw_time(key, sample)).sum(),
+        let preprocess = cx.phase.preprocess?;
+        let time_of = |count: u64| {
+            let drawn = match preprocess {
+                Distribution::Fixed(time) => Nanos(time).saturating_mul(count),
+                time => (position..position + count).map(|sample| time.draw_time(key, sample)).sum(),
+            };
+            drawn.saturating_add(context.sample_time.saturating_mul(count))
         };
-        let time = preprocess + context.sample_time * part;
-        self.extras().preprocess_time += time;
-        let time = Nanos::round(time.as_f64() * context.cpu_factor);
-        let until = hooks.modelled_cores.as_ref().map_or(from + time, |cores| cores.finish(self.rank, from, time));
-        Some(Processing::Preprocessing { samples, position, until })
+        let on_core = |time: Nanos| Nanos::round(time.as_f64() * context.cpu_factor);
+        let mut start = from;
+        if self.extras().served.reserved_samples == 0 {
+            self.extras().served.reserved_samples = samples;
+            start = service.outbox(self.rank, from).reserve_core(from, on_core(time_of(samples)));
+        }
+        let part = samples.min(service.simulated_part);
+        let time = time_of(part);
+        let extras = self.extras();
+        extras.served.reserved_samples -= part;
+        if !cx.phase.preprocess_sleeps {
+            extras.preprocess_time += time;
+        }
+        Some(Processing::Preprocessing { samples, position, until: start.saturating_add(on_core(time)) })
     }
 }
 

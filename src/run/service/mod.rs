@@ -51,6 +51,7 @@ pub fn context(phase: &Phase, plan: &ServicePlan, comm: &Comm, first_host: usize
         },
         sample_time: Nanos::ZERO,
         cpu_factor: 1.0,
+        simulated_cores: None,
         autoscaler: autoscaler(phase, service.workers, service.ranks),
     })
 }

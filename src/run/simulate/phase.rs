@@ -97,10 +97,6 @@ impl SimulatedPhase {
         let modelled_cores = usable_cores
             .filter(|cores| *cores < workers_per_host as f64)
             .map(|cores| Arc::new(ModelledCores::new(cores / scale.weight_on_host, scale.ranks, scale.hosts)));
-        let modelled_cores = match sampling_plan.service.zip(members[0].phase().service.as_ref()) {
-            Some((sampled, service)) => sampled.cores(service, members[0].phase().workers),
-            None => modelled_cores,
-        };
         for member in members {
             let phase = member.phase();
             let phase_plan = member.summary;

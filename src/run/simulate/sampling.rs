@@ -137,7 +137,7 @@ impl Budget {
         let wanted_weight = match &phase.service {
             // About `SAMPLED_RANKS` workers remain, so that rounding their count changes little.
             Some(service) if !self.is_small => {
-                (service.workers as f64 / SAMPLED_RANKS as f64).max(part.ranks as f64 / MAX_SERVED_RANKS)
+                ((service.workers / SAMPLED_RANKS) as f64).max(part.ranks as f64 / MAX_SERVED_RANKS)
             }
             _ => self.weight,
         };

@@ -1,8 +1,5 @@
 //! The model of a preprocessing service: its workers' cores, and the links at both ends.
 
-use std::sync::Arc;
-
-use crate::engine::ModelledCores;
 use crate::engine::service::{LinkModel, Network, ServiceContext};
 use crate::lang::check;
 use crate::lang::spec::{BoundWorkload, Phase, Service};
@@ -37,12 +34,6 @@ impl SampledService {
         Scale { ranks: self.workers, hosts: self.workers, weight: ranks.weight, weight_on_host: self.load }
     }
 
-    /// The workers' cores, if a worker has fewer cores than threads.
-    pub fn cores(self, service: &Service, threads: u64) -> Option<Arc<ModelledCores>> {
-        let cores = service.cores.filter(|cores| *cores < threads)?;
-        Some(Arc::new(ModelledCores::new(cores as f64, self.workers, self.workers)))
-    }
-
     pub fn context(
         self,
         part: &BoundWorkload,
@@ -67,6 +58,7 @@ impl SampledService {
             }),
             sample_time: service.sample_time,
             cpu_factor: self.load,
+            simulated_cores: service.cores.filter(|cores| *cores < phase.workers && !phase.preprocess_sleeps),
             autoscaler: service::autoscaler(phase, self.workers, ranks.ranks),
         })
     }

@@ -3,6 +3,7 @@
 mod compare;
 mod diagnosis;
 mod max;
+mod min;
 mod min_au;
 mod probe;
 mod saved_results;

@@ -1,8 +1,6 @@
-//! What a step costs on an accelerator's links, and the way to a GPU through a stand-in for NVIDIA's libraries.
+//! What a step costs on an accelerator's links.
 
-use serde_json::Value;
-
-use crate::support::sandbox::{LATENCY, Ran, Sandbox, assert_close, codes};
+use crate::support::sandbox::{LATENCY, Sandbox, assert_close, codes};
 
 /// A batch is 40 kB. All of an epoch is prefetched during its first step, so that storage never holds one up.
 const STEPS: &str = "ranks = 4
@@ -77,56 +75,4 @@ fn both_need_their_figures() {
             ["missing_field"]
         );
     }
-}
-
-/// Three ranks read 12 files of 300,000 B. A footer follows each open.
-const TO_THE_GPU: &str = "ranks = 3
-    dataset data { format = safetensors; files = 12; samples_per_file = 3; sample_size = 100_000 B }
-    phase p { read = data | shard | samples; request = 64 KiB; depth = 2; decode = verify }";
-
-fn with_stand_in(variables: &str, flags: &str) -> (Sandbox, Ran) {
-    let sandbox = Sandbox::with(TO_THE_GPU);
-    sandbox.write("gpu.c", include_str!("gpu.c"));
-    sandbox
-        .shell("cc -Wall -Wextra -Werror -shared -fPIC -o libcuda.so.1 gpu.c && ln -s libcuda.so.1 libcufile.so.0")
-        .exits(0);
-    let ran = sandbox.shell(&format!("LD_LIBRARY_PATH=$PWD {variables} \"$WLRUN\" exec w.wl --format json {flags}"));
-    (sandbox, ran)
-}
-
-#[test]
-fn every_byte_of_data_is_copied_to_its_ranks_gpu() {
-    let (sandbox, ran) = with_stand_in("", "--set p.deliver=cuda");
-    assert_eq!(ran.exits(0).json()["phases"][0]["bytes"], 3_600_000);
-    let log = String::from_utf8(sandbox.read("gpu.log")).unwrap();
-    let copied = |start| log.lines().filter_map(|line| line.strip_prefix(start)?.parse::<u64>().ok()).sum::<u64>();
-    assert_eq!([copied("copy 0 "), copied("copy 1 ")], [2_400_000, 1_200_000]);
-    with_stand_in("", "--set p.deliver=cuda --set p.io=direct").1.exits(0);
-}
-
-#[test]
-fn the_result_says_when_cufile_fell_back() {
-    for (variables, fell_back) in [("", false), ("COMPATIBLE=1", true)] {
-        let (sandbox, ran) = with_stand_in(variables, "--set p.deliver=gds --set p.io=direct");
-        let result = ran.exits(0).json();
-        let reads =
-            String::from_utf8(sandbox.read("gpu.log")).unwrap().lines().filter(|line| line.starts_with("read")).count();
-        assert_eq!(
-            [&result["phases"][0]["requests"], &result["phases"][0]["gds_fell_back"]],
-            [&Value::from(reads), &fell_back.into()]
-        );
-        assert_eq!(codes(&result["warnings"]).contains(&"gds_fell_back"), fell_back);
-    }
-}
-
-#[test]
-fn without_a_gpu_nothing_is_generated_or_run() {
-    let (sandbox, ran) = with_stand_in("NO_GPU=1", "--set p.deliver=cuda");
-    let errors = ran.exits(3).json()["errors"].clone();
-    assert_eq!(errors[0]["message"], "`deliver = cuda` needs an NVIDIA GPU, but cuInit failed with code 100");
-    assert!(!sandbox.path("wl-data").exists());
-    assert_eq!(
-        codes(&sandbox.run("plan w.wl --set p.deliver=gds --format json").exits(2).json()["errors"]),
-        ["inapplicable"]
-    );
 }

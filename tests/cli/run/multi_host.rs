@@ -8,30 +8,12 @@ use insta::assert_snapshot;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+use crate::support::mpi::{LAUNCHERS, column, json, on};
 use crate::support::sandbox::{Ran, Sandbox, assert_close, codes, wait_until};
-
-/// The MPI launchers, each restricted to shared memory and the loopback interface.
-const LAUNCHERS: [&str; 2] = [
-    "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
-     --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo",
-    "mpirun.mpich -launcher fork -localhost 127.0.0.1 -genv UCX_TLS self,posix -genv FI_PROVIDER shm",
-];
 
 const TRAIN: &str = "ranks = 5
     dataset data { format = npz; files = 23; samples_per_file = 4; sample_size = normal(9 kB, stdev: 2 kB) }
     phase train { read = data | shuffle | shard; batch = 2; compute = 2 ms; request = 16 KiB; epochs = 2; decode = verify }";
-
-fn on(hosts: u64, launcher: &str, sandbox: &Sandbox, arguments: &str) -> Ran {
-    sandbox.shell(&format!("timeout 100 {launcher} -np {hosts} \"$WLRUN\" {arguments}"))
-}
-
-fn json(hosts: u64, launcher: &str, sandbox: &Sandbox, arguments: &str) -> Value {
-    on(hosts, launcher, sandbox, &format!("{arguments} --format json")).exits(0).json()
-}
-
-fn column(list: &Value, key: &str) -> Vec<Value> {
-    list.as_array().unwrap().iter().map(|entry| entry[key].clone()).collect()
-}
 
 fn saved(sandbox: &Sandbox) -> Value {
     serde_json::from_slice(&sandbox.read("out/result.json")).unwrap()
@@ -424,4 +406,48 @@ fn the_io500_patterns_run_with_and_without_a_launcher() {
     let alone = "WLRUN_MPI_LIBRARY=libmpich.so.12 UCX_TLS=self,posix FI_PROVIDER=shm \"$WLRUN\" exec std/io500/ior_hard --set segments=9 \
                  --set 'write.io=mpiio(buffer: 1 MiB)' --set read.decode=verify --format json";
     assert_eq!(column(&sandbox.shell(alone).exits(0).json()["phases"], "requests"), [36; 2]);
+}
+
+/// Under strace, ROMIO makes one `pread` at a time in a process, and Open MPI's own component makes several.
+#[test]
+#[ignore = "needs MPI"]
+fn calls_that_the_library_makes_one_at_a_time_do_not_count_as_in_flight() {
+    let sandbox = Sandbox::with(
+        "ranks = 2
+         dataset data { format = raw; files = 32; file_size = 4 MiB }
+         phase p { read = data | shard; io = mpiio; workers = 8; request = 64 KiB }",
+    );
+    for (launcher, is_romio) in [(LAUNCHERS[0], false), (LAUNCHERS[1], true)] {
+        let result = json(2, launcher, &sandbox, "exec w.wl");
+        assert_eq!(codes(&result["warnings"]).contains(&"one_call_at_a_time"), is_romio);
+        assert!(!is_romio || result["phases"][0]["concurrency"]["reached"].as_f64() <= Some(2.0));
+    }
+    let one_each = json(2, LAUNCHERS[1], &sandbox, "exec w.wl --set p.workers=1");
+    assert!(!codes(&one_each["warnings"]).contains(&"one_call_at_a_time"));
+}
+
+/// Four processes are on two machines, `node0` and `node1`, in the order that `machine_of_process` gives.
+#[test]
+#[ignore = "needs MPI, strace and the right to make namespaces"]
+fn a_shift_by_one_host_reads_on_another_machine() {
+    for machine_of_process in ["OMPI_COMM_WORLD_RANK / 2", "OMPI_COMM_WORLD_RANK % 2"] {
+        let sandbox = Sandbox::with(
+            "ranks = 4; model m { size = 4 MiB; zero = 3 }; phase s { save = m }; phase l { load = m; shift = 1 host }",
+        );
+        let trace = "strace -f -y -s0 -e trace=pread64,pwrite64 -o trace.$node.$OMPI_COMM_WORLD_RANK";
+        sandbox.write(
+            "host",
+            format!("node=node$(({machine_of_process}))\nexec unshare --uts sh -c \"hostname $node; exec {trace} $*\""),
+        );
+        let as_root = if rustix::process::geteuid().is_root() { "" } else { "unshare --map-root-user" };
+        sandbox
+            .shell(&format!("{as_root} {} -np 4 sh host \"$WLRUN\" exec w.wl --engine threads", LAUNCHERS[0]))
+            .exits(0);
+        let shards = |node: &str, call: &str| {
+            sandbox.shell(&format!("cat trace.{node}.* | grep {call} | grep -o 'rank[0-9]*' | sort -u")).exits(0).stdout
+        };
+        assert_eq!(shards("node0", "pwrite64").lines().count(), 2);
+        assert_eq!(shards("node0", "pwrite64"), shards("node1", "pread64"));
+        assert_eq!(shards("node1", "pwrite64"), shards("node0", "pread64"));
+    }
 }

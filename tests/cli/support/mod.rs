@@ -2,5 +2,6 @@
 
 pub mod datasets;
 pub mod dlio_trees;
+pub mod mpi;
 pub mod sandbox;
 pub mod simulation;

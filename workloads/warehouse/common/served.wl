@@ -11,8 +11,8 @@ workload served extends job {
   # The study's final layout. Its stripe size and its gap are assumptions, and so is the size of the table.
   table.column_order = popular
   table.samples_per_chunk = 2048
-  table.files = table.partitions * 2000 * scale
-  table.path = "warehouse/served-x{scale}"
+  table.files = table.partitions * 2000 * scale * cluster.hosts
+  table.path = "warehouse/served"
   train.read = features | coalesce(gap: 256 KiB)
 
   service prep {

@@ -28,7 +28,8 @@
 
 ((block kind: (identifier) @keyword)
   (#any-of? @keyword ; kinds
-    "accelerator" "cluster" "column" "dataset" "division" "model" "phase" "rule" "rules" "storage" "workload"))
+    "accelerator" "cluster" "column" "dataset" "division" "model" "phase" "rule" "rules" "service" "storage"
+    "workload"))
 
 ((block subject: (identifier) @type)
   (#any-of? @type ; subjects
@@ -37,21 +38,23 @@
 ((field name: (path (identifier) @property .))
   (#any-of? @property ; fields
     "accelerator" "after" "aggregators" "all_reduce" "arrays" "arrivals" "background" "backing" "bandwidth"
-    "barrier" "batch" "block" "cache" "capacity" "caveat" "chunk_shape" "cites" "cluster" "column_layout"
+    "barrier" "batch" "block" "buffer" "cache" "capacity" "caveat" "chunk_shape" "cites" "cluster" "column_layout"
     "column_order" "compress_ratio" "compression" "compute" "concurrency" "continues" "copy" "cores" "count"
-    "coverage" "credentials" "data_parallel" "datasync" "decode" "dedup_ratio" "default_data" "delete" "deliver"
-    "depth" "devices" "directories" "duration" "each" "endpoints" "epochs" "every" "existing" "experts" "ffn"
-    "file_size" "files" "first_request" "folders" "footer_request" "forget_after" "format" "fsync" "handover"
-    "head_size" "header" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep" "kv_heads" "latency"
-    "layers" "layout" "length" "link" "link_shared_by" "list" "load" "max_size" "may_change" "memory" "message"
-    "min_au" "mix" "mkdir" "mlpstorage" "names" "network" "open" "open_latency" "open_sync" "optimizer" "order"
-    "otherwise" "parameters" "partitions" "path" "pause" "persistent_workers" "pipeline_parallel" "popularity"
-    "prefetch" "prefill" "preprocess" "preprocess_sleeps" "ranks" "rate" "read" "read_ahead" "readers" "references"
-    "region" "rename" "replicas" "request" "require" "reshuffle" "retries" "rules" "sample_size" "sample_sizes"
-    "samples_per_chunk" "samples_per_file" "samples_per_shard" "save" "scope" "score" "seed" "shape" "share" "shift"
-    "size" "size_weights" "skip_lines" "staging" "stat" "steps" "storage" "stream_seed" "suggest" "sync_every"
-    "tensor_parallel" "think" "tied_embeddings" "timeout" "times" "to" "transform" "type" "url" "users" "vocab"
-    "warmup" "weights" "weights_of" "when" "workers" "write" "write_bandwidth" "writers" "zero"))
+    "coverage" "credentials" "data_parallel" "datasync" "decode" "decoded_size" "dedup_ratio" "default_data"
+    "delete" "deliver" "depth" "devices" "directories" "duration" "each" "endpoints" "epochs" "every" "existing"
+    "experts" "ffn" "file_size" "files" "first_request" "folders" "footer_request" "forget_after" "format" "fsync"
+    "handover" "head_size" "header" "heads" "hidden" "hosts" "interconnect" "io" "iops" "jobs" "keep" "kv_heads"
+    "latency" "layers" "layout" "length" "link" "link_shared_by" "list" "load" "max_size" "may_change" "memory"
+    "message" "min_au" "min_workers" "mix" "mkdir" "mlpstorage" "names" "network" "open" "open_latency" "open_sync"
+    "optimizer" "order" "otherwise" "parameters" "partitions" "path" "pause" "persistent_workers"
+    "pipeline_parallel" "popularity" "prefetch" "prefill" "preprocess" "preprocess_sleeps" "ranks" "rate" "read"
+    "read_ahead" "readers" "receive_rate" "references" "region" "rename" "replicas" "request" "require" "reshuffle"
+    "retries" "rules" "sample_size" "sample_sizes" "sample_time" "samples_per_chunk" "samples_per_file"
+    "samples_per_shard" "save" "scale_every" "scope" "score" "seed" "sent_size" "served_by" "shape" "share" "shift"
+    "size" "size_weights" "skip_lines" "slowdown" "staging" "startup" "stat" "steps" "storage" "stragglers"
+    "stream_seed" "suggest" "sync_every" "tensor_parallel" "think" "threads" "tied_embeddings" "timeout" "times"
+    "to" "transform" "type" "url" "users" "vocab" "warmup" "weights" "weights_of" "when" "workers" "write"
+    "write_bandwidth" "writers" "zero"))
 
 ((reference) @constant
   (#any-of? @constant ; words
