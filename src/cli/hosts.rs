@@ -64,6 +64,8 @@ impl Launch {
             return become_mpirun(&list);
         }
         check_launcher()?;
+        // Open MPI gives each process a terminal, also where its own output goes to a file.
+        console::set_colors_enabled(console::colors_enabled() && Hosts::launched().is_none());
         self.cancel = catch_signals()?;
         if has_several_processes() { self.start_mpi(args) } else { Ok(()) }
     }
@@ -102,8 +104,6 @@ impl Launch {
     }
 
     fn start_mpi(&mut self, args: &Launching) -> Result<(), Error> {
-        // Open MPI gives each process a terminal, also where its own output goes to a file.
-        console::set_colors_enabled(console::colors_enabled() && Hosts::launched().is_none());
         self.hosts.join(self.cancel.clone(), Duration::from_secs(args.host_timeout))
     }
 

@@ -45,7 +45,7 @@ impl HostList {
         let (name, mut count) = first.split_once(':').unwrap_or((first, "1"));
         for word in words {
             match word.split_once('=') {
-                Some(("slots", slots)) => count = slots,
+                Some(("slots", slots)) if !first.contains(':') => count = slots,
                 Some(("max_slots" | "max-slots", _)) => {}
                 _ => return Err(format!("`{word}` cannot follow a host's name")),
             }

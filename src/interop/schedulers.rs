@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::shell_word;
+use crate::base::human::counted;
 
 /// Kubernetes adds suffixes to a job's name, and a host name has at most 63 characters.
 const MAX_JOB_NAME: usize = 40;
@@ -39,15 +40,11 @@ impl Job<'_> {
     }
 
     fn roles(&self) -> String {
-        let serving = if self.serving > 0 {
-            format!(", and the last {} are service workers", self.serving)
-        } else {
-            String::new()
-        };
-        format!(
-            "Of the nodes, {} run ranks{serving}. `--set cluster.hosts=N` exports the job for another number.",
-            self.trainers
-        )
+        let mut roles = format!("The ranks run on {}.", counted(self.trainers, "node"));
+        if self.serving > 0 {
+            roles += &format!(" The service has {} after them.", counted(self.serving, "node"));
+        }
+        roles + " `--set cluster.hosts=N` exports the job for another number."
     }
 
     fn arguments(&self, words: &[String]) -> String {

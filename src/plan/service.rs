@@ -21,7 +21,7 @@ pub(crate) struct ServicePlan {
     pub sent_sample_bytes: f64,
     /// What the workers must send to keep every accelerator busy.
     pub demand_bytes_per_second: Option<f64>,
-    /// The workers whose cores, and whose links, that demand would keep fully busy.
+    /// The workers whose cores or threads, and whose links, that demand would keep fully busy.
     pub workers_for_cpu: Option<f64>,
     pub workers_for_link: Option<f64>,
     /// The larger of those two figures, rounded up.
@@ -44,9 +44,12 @@ impl ServicePlan {
             (phase.preprocess.map_or(0.0, |time| time.expectation(0)) + service.sample_time.as_f64()) / 1e9;
         let cores =
             service.cores.filter(|_| !phase.preprocess_sleeps).map_or(phase.workers, |cores| cores.min(phase.workers));
+        let think_seconds = phase.think.map_or(0.0, |time| time.expectation(0)) / 1e9 / epoch.samples_per_unit();
+        // A thread needs no core while it thinks.
+        let worker_seconds = (cpu_seconds / cores as f64).max((cpu_seconds + think_seconds) / phase.workers as f64);
         let workers_for_cpu = samples_per_second
-            .filter(|_| cpu_seconds > 0.0)
-            .map(|demand| demand * cpu_seconds / cores as f64 + service.lost_to(service.stragglers));
+            .filter(|_| worker_seconds > 0.0)
+            .map(|demand| demand * worker_seconds + service.lost_to(service.stragglers));
         let workers_for_link =
             samples_per_second.zip(service.network).map(|(demand, network)| demand * sent.max(stored) / network);
         let needed = workers_for_cpu.into_iter().chain(workers_for_link).reduce(f64::max);

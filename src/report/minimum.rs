@@ -25,7 +25,9 @@ pub fn minimum(minimum: &Minimum, saved_to: &[String], colour: bool) -> String {
     page.heading(&format!("{} {}", minimum.workload, answer(minimum)), &simulated);
     match &minimum.reason {
         Some(reason) => page.row(if minimum.value.is_some() { "with less" } else { "why not" }, reason),
-        None if minimum.value.is_some() => page.row("with less", "the field takes no lower value"),
+        None if minimum.value.is_some() => {
+            page.row("with less", "no lower value was tried, since the field or the search allows none")
+        }
         None => {}
     }
     let last = minimum.trials.iter().rfind(|tried| Some(&tried.value) == minimum.value.as_ref());

@@ -55,17 +55,24 @@ pub fn rows(phase: &PhaseResult) -> Vec<(&'static str, String)> {
     let Some(service) = phase.service.as_deref() else { return Vec::new() };
     let workers = &service.all_workers;
     let place = if service.over_mpi { ", over MPI" } else { "" };
-    let size = format!("{} of {}", counted(service.workers, "worker"), counted(service.threads, "thread"));
+    let limit = if service.autoscaler.is_some() { "up to " } else { "" };
+    let size = format!("{limit}{} of {}", counted(service.workers, "worker"), counted(service.threads, "thread"));
     let per_sample = |bytes: u64| bytes as f64 / workers.samples_read.max(1) as f64;
     let sent_size = workers.sent_bytes as f64 / workers.samples_sent.max(1) as f64;
-    let cores = |cpu_seconds: f64, count: u64| human::cores(cpu_seconds / phase.seconds / count as f64);
-    let rate = |count: u64| bandwidth(workers.sent_bytes as f64 / phase.seconds / count as f64);
+    let rate_and_cores = |cpu_seconds: f64, count: f64| {
+        let rate = bandwidth(workers.sent_bytes as f64 / phase.seconds / count);
+        // A simulation may have no model of the CPU.
+        if cpu_seconds == 0.0 {
+            return rate;
+        }
+        format!("{rate} and used {}", human::cores(cpu_seconds / phase.seconds / count))
+    };
     let processing = workers.processing_seconds();
     let times = [
         (processing, "processing"),
         (workers.busy_seconds - processing, "storage"),
         (workers.buffer_wait_seconds, "full buffer"),
-        (workers.split_wait_seconds, "no split"),
+        (workers.split_wait_seconds, if service.autoscaler.is_some() { "inactive or no split" } else { "no split" }),
     ];
     let times = times.map(|(time, what)| format!("{what} {}", percent(workers.share(time))));
     let active = service.active_workers();
@@ -73,12 +80,9 @@ pub fn rows(phase: &PhaseResult) -> Vec<(&'static str, String)> {
     let mut rows = vec![
         ("service", format!("{}: {size}{place}; {}", service.name, counted(workers.splits, "split"))),
         ("a sample", sizes(per_sample(workers.stored_bytes), service.decoded_bytes.map(per_sample), sent_size)),
-        ("each worker", format!("sent {} and used {}", rate(active), cores(workers.cpu_seconds, active))),
+        ("each worker", format!("sent {}", rate_and_cores(workers.cpu_seconds, active))),
         ("its threads", times.join(" · ")),
-        (
-            "each trainer",
-            format!("received {} and used {}", rate(trainers.hosts), cores(trainers.cpu_seconds, trainers.hosts)),
-        ),
+        ("each trainer", format!("received {}", rate_and_cores(trainers.cpu_seconds, trainers.hosts as f64))),
     ];
     rows.extend(loads(service).map(|text| ("service load", text)));
     rows.extend(
@@ -107,6 +111,6 @@ fn autoscaler(service: &ServiceResult) -> Option<String> {
         Some((time, stall)) => {
             format!("settled on {workers} after {}, with a stall of {} until then", seconds(time), seconds(stall))
         }
-        None => format!("had not settled by the end, and was at {workers}; run longer, or lower `scale_every`"),
+        None => format!("did not settle on a count that feeds the ranks, and ended at {workers}"),
     })
 }

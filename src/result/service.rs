@@ -68,8 +68,10 @@ pub struct ServiceLoad {
 pub struct AutoscalerResult {
     /// The number of workers after the last change.
     pub workers: u64,
-    /// The time of the last change, and the time that the mean rank had waited by then. Both are null if the phase
-    /// ended before the count had settled.
+    /// The mean number of workers over the phase's time.
+    pub mean_workers: f64,
+    /// The time of the last change, and the time that the mean rank had waited by then. Both are null unless the count
+    /// settled, and the ranks were fed from then on.
     pub settle_seconds: Option<f64>,
     pub stall_seconds: Option<f64>,
     /// The first count, and then up to a thousand changes.
@@ -117,8 +119,8 @@ impl WorkerFigures {
 }
 
 impl ServiceResult {
-    /// The workers that had splits when the phase ended.
-    pub fn active_workers(&self) -> u64 {
-        self.autoscaler.as_ref().map_or(self.workers, |autoscaler| autoscaler.workers)
+    /// The mean number of workers that got splits.
+    pub fn active_workers(&self) -> f64 {
+        self.autoscaler.as_ref().map_or(self.workers as f64, |autoscaler| autoscaler.mean_workers)
     }
 }

@@ -50,7 +50,13 @@ pub fn check_trainers(spec: &BoundWorkload, running: u64, serving: u64) -> Resul
             format!("`{}` has {}, too few for {running} hosts", spec.name, human::counted(spec.ranks, "rank"));
         let error =
             Diagnostic::new(Code::HostsDiffer, message).at(spec.settings.place_of("ranks"), "each host needs one");
-        return Err(error.help("start fewer processes, or raise `ranks`"));
+        let help = match serving {
+            0 => "start fewer processes, or raise `ranks`".into(),
+            _ => format!(
+                "{serving} more processes serve; start fewer, raise `ranks`, or set `cluster.hosts` to leave some idle"
+            ),
+        };
+        return Err(error.help(help));
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! The tests that tell which part of a preprocessing service held the ranks up.
 
 use super::case::{Case, Limit, name_of};
-use crate::base::human::{bandwidth, counted, percent, seconds};
+use crate::base::human::{bandwidth, counted, figure, percent, seconds};
 use crate::lang::spec::Kind;
-use crate::result::{Cause, ServiceResult};
+use crate::result::{Cause, FULL_AU, ServiceResult};
 
 /// A link or a CPU with this load is the limit if it keeps the workers' buffers full.
 const HIGH_LOAD: f64 = 0.7;
@@ -44,8 +44,33 @@ impl Case<'_> {
         if let Some(load) = service.load.worker_cpu.filter(|load| *load >= HIGH_LOAD) {
             evidence += &format!(" The workers' cores were {} busy.", percent(load.min(1.0)));
         }
-        (processing >= 0.5 || service.load.worker_cpu >= Some(FULL_LOAD))
-            .then(|| self.for_more_workers(Cause::WorkerCpu, evidence, service))
+        if processing < 0.5 && service.load.worker_cpu < Some(FULL_LOAD) {
+            return None;
+        }
+        let mut limit = self.for_more_workers(Cause::WorkerCpu, evidence, service);
+        let lost = self.lost_to_stragglers();
+        let without_stragglers = self.fed() * service.active_workers() / (service.active_workers() - lost);
+        if lost > 0.0 && without_stragglers >= self.result.min_au.unwrap_or(FULL_AU) {
+            limit.cause = Cause::Straggler;
+            limit.what = format!("the service's stragglers, which cost it the work of {} workers", figure(lost));
+        } else if service.load.worker_cpu < Some(0.5) {
+            limit.what =
+                "the time that the service's threads take for each split, though they have CPU to spare".into();
+        }
+        Some(limit)
+    }
+
+    /// The capacity that stragglers cost, in workers.
+    fn lost_to_stragglers(&self) -> f64 {
+        self.phase.service.as_ref().map_or(0.0, |service| service.lost_to(service.stragglers))
+    }
+
+    /// The fullest trainer sets the pace, so the suggestion gives all trainers as many ranks.
+    fn fewer_ranks_on_each_trainer(&self, service: &ServiceResult) -> Vec<String> {
+        let trainers = service.trainers.hosts;
+        let each = self.part.ranks.div_ceil(trainers) as f64 * self.fed() / self.result.min_au.unwrap_or(1.0);
+        let ranks = each as u64 * trainers;
+        if (1..self.part.ranks).contains(&ranks) { self.set("ranks", ranks) } else { Vec::new() }
     }
 
     /// A suggestion for a field of the phase's service.
@@ -61,11 +86,14 @@ impl Case<'_> {
     }
 
     fn for_more_workers(&self, cause: Cause, evidence: String, service: &ServiceResult) -> Limit {
-        let needed = (service.workers as f64 / self.fed()).ceil() as u64;
+        let lost = if cause == Cause::WorkerCpu { self.lost_to_stragglers() } else { 0.0 };
+        let needed = ((service.active_workers() - lost) / self.fed() + lost).ceil() as u64;
         // In one process, more workers bring no more cores.
         let has_no_cores = !service.over_mpi && self.is_cpu_bound();
         let sets = if has_no_cores {
             self.fewer_ranks()
+        } else if service.autoscaler.is_some() && needed <= service.workers {
+            self.set_in_service("min_workers", needed)
         } else {
             self.set_in_service("workers", needed.max(service.workers + 1))
         };
@@ -76,35 +104,46 @@ impl Case<'_> {
         let is_full = |load: Option<f64>| load >= Some(full);
         let load = &service.load;
         let sent = service.all_workers.sent_bytes as f64 / self.result.seconds;
-        let at = |count: u64, load: Option<f64>| {
-            format!("{}, which is {} of", bandwidth(sent / count as f64), percent(load.unwrap_or(0.0).min(1.0)))
+        let at = |count: f64, load: Option<f64>| {
+            format!("{}, which is {} of", bandwidth(sent / count), percent(load.unwrap_or(0.0).min(1.0)))
         };
-        let received = |load| format!("Each trainer received {}", at(service.trainers.hosts, load));
+        let received = |load| format!("Each trainer received {}", at(service.trainers.hosts as f64, load));
         // A real trainer's CPU also limits the measurements of the links.
         let is_fullest =
             service.over_mpi || (load.trainer_cpu >= load.trainer_link && load.trainer_cpu >= load.worker_link);
         if is_full(load.trainer_cpu) && is_fullest {
             let evidence = format!("{} what its CPU can receive.", received(load.trainer_cpu));
-            return Some(Limit::new(Cause::TrainerCpu, name_of(Cause::TrainerCpu), evidence, self.fewer_ranks()));
+            return Some(Limit::new(
+                Cause::TrainerCpu,
+                name_of(Cause::TrainerCpu),
+                evidence,
+                self.fewer_ranks_on_each_trainer(service),
+            ));
         }
         let workers = service.active_workers();
         // A measurement from all workers to one trainer may only show the workers' links again, and the other way round.
         let is_workers = if service.over_mpi {
-            is_full(load.worker_link) && (workers > 1 || service.trainers.hosts == 1 || !is_full(load.trainer_link))
+            is_full(load.worker_link) && (workers > 1.0 || service.trainers.hosts == 1 || !is_full(load.trainer_link))
         } else {
             is_full(load.worker_link) && load.worker_link >= load.trainer_link
         };
         if is_workers {
             let evidence = format!("Each worker sent {} what its link carries.", at(workers, load.worker_link));
             let mut limit = self.for_more_workers(Cause::WorkerLink, evidence, service);
-            if service.over_mpi && workers == 1 && is_full(load.trainer_link) {
+            if service.over_mpi && workers <= 1.0 && is_full(load.trainer_link) {
                 limit.add_other_cause(Cause::TrainerLink, "Add a worker: that helps only if its link is the limit.");
             }
             return Some(limit);
         }
         let evidence = format!("{} what its link carries.", received(load.trainer_link));
-        is_full(load.trainer_link)
-            .then(|| Limit::new(Cause::TrainerLink, name_of(Cause::TrainerLink), evidence, self.fewer_ranks()))
+        is_full(load.trainer_link).then(|| {
+            Limit::new(
+                Cause::TrainerLink,
+                name_of(Cause::TrainerLink),
+                evidence,
+                self.fewer_ranks_on_each_trainer(service),
+            )
+        })
     }
 
     fn slow_autoscaler(&self, service: &ServiceResult) -> Option<Limit> {

@@ -43,7 +43,7 @@ impl Workload {
         options: &RunOptions,
         listener: Listener,
     ) -> Result<Saved<Minimum>, Error> {
-        let scale = Scale::of(self, field)?;
+        let scale = Scale::of(self, field, options.simulation.is_some())?;
         let trials = Trials::new(self, options, how.grows, listener)?;
         let folder = ResultFolder::reserve(options.out.as_deref(), &format!("{}-min", self.spec.name))?;
         let mut minimum = Minimum {
@@ -119,7 +119,6 @@ impl MinSearch<'_> {
             _ if self.sizes_service() => Some(phase.service.as_ref()?.workers_needed? as f64),
             _ => None,
         };
-        let present = || Some(scale::value_of(self.trials.workload, self.field)?.to_f64());
         let usual = if self.scale.dimension == Dimension::PLAIN {
             1.0
         } else if self.scale.dimension == Dimension::TIME {
@@ -127,7 +126,12 @@ impl MinSearch<'_> {
         } else {
             1e6
         };
-        self.scale.index(phase.and_then(planned).or_else(present).unwrap_or(usual)).min(self.last_index)
+        let estimate = phase.and_then(planned).map(|amount| self.scale.index(amount));
+        estimate.or(self.present_index()).unwrap_or(self.scale.index(usual)).min(self.last_index)
+    }
+
+    fn present_index(&self) -> Option<u64> {
+        Some(self.scale.index(scale::value_of(self.trials.workload, self.field)?.to_f64()))
     }
 
     /// Returns the error of the compiler if it refuses the value.
@@ -179,9 +183,23 @@ impl MinSearch<'_> {
                     continue;
                 }
                 Err(_) if !minimum.trials.is_empty() => return Ok(()),
+                Err(_) if let Some(present) = self.present_index().filter(|present| *present > index) => {
+                    lowest = index + 1;
+                    guess = present;
+                    continue;
+                }
                 Err(error) => return Err(error.into()),
             };
-            let (trial, run) = self.trials.run(&candidate, is_full)?;
+            let (trial, run) = match self.trials.run(&candidate, is_full) {
+                // The value is too low to be judged, as a count of files can be.
+                Err(End::Refused((_, reason))) if let Some(held) = held => {
+                    minimum.reason = Some(reason);
+                    lowest = index + 1;
+                    guess = lowest.midpoint(held);
+                    continue;
+                }
+                outcome => outcome?,
+            };
             let share = self.trials.share_fed(&trial);
             let tried = ValueTrial { value: number(value), text: self.scale.text(value), trial: trial.clone() };
             (self.trials.listener)(Event::Note(report::value_trial(self.field, &tried)))?;

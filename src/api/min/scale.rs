@@ -4,11 +4,36 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Error, Workload};
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{Node, Setting, Type};
+use crate::lang::spec::{Kind, Node, Setting, Type};
 
 /// A value with a unit has three digits, from 100 to 999, so each power of ten has this many values.
 const VALUES_PER_DECADE: u64 = 900;
 const DECADES: u64 = 16;
+
+/// A higher value of these fields asks more of the storage or the service, so their least value answers nothing.
+const COSTS: [&str; 15] = [
+    "ranks",
+    "batch",
+    "sample_size",
+    "file_size",
+    "decoded_size",
+    "sent_size",
+    "latency",
+    "open_latency",
+    "preprocess",
+    "think",
+    "handover",
+    "sample_time",
+    "stragglers",
+    "startup",
+    "scale_every",
+];
+/// A real run ignores these fields.
+const MODELLED: [(Kind, &[&str]); 3] = [
+    (Kind::Storage, &["bandwidth", "write_bandwidth", "iops", "devices", "read_ahead"]),
+    (Kind::Service, &["cores", "network", "receive_rate"]),
+    (Kind::Cluster, &["cores", "network", "memory"]),
+];
 
 #[derive(Clone, Copy)]
 pub struct Scale {
@@ -31,9 +56,28 @@ pub fn value_of(workload: &Workload, path: &str) -> Option<Quantity> {
     }
 }
 
+/// Refuses a field whose least value would be no answer.
+fn check_helps(workload: &Workload, path: &str, is_simulated: bool) -> Result<(), Error> {
+    let Some((node, setting)) = setting(workload, path) else { return Ok(()) };
+    let name = setting.field.name;
+    let refusal = |why: &str, help: &str| {
+        Err(Error::one(Diagnostic::new(Code::Usage, format!("`min` cannot search `{path}`, {why}")).help(help)))
+    };
+    if COSTS.contains(&name) {
+        return refusal(
+            "since a higher value can lower the AU",
+            "use `wlrun sweep`, or `wlrun max` for the most ranks",
+        );
+    }
+    if !is_simulated && MODELLED.iter().any(|(kind, names)| *kind == node.kind && names.contains(&name)) {
+        return refusal("which has no effect on a real run", "add `--simulate`");
+    }
+    Ok(())
+}
+
 impl Scale {
     /// Finds what `path` takes by trying a value of each kind, since the block that holds it may not exist yet.
-    pub fn of(workload: &Workload, path: &str) -> Result<Self, Error> {
+    pub fn of(workload: &Workload, path: &str, is_simulated: bool) -> Result<Self, Error> {
         let unsuitable = |what: &str| {
             let error = Diagnostic::new(Code::Usage, format!("`min` cannot search `{path}`, {what}"));
             Error::one(
@@ -54,6 +98,7 @@ impl Scale {
                     continue;
                 }
             };
+            check_helps(&changed, path, is_simulated)?;
             let ty = setting(&changed, path).map(|(_, setting)| setting.field.ty);
             return match value_of(&changed, path) {
                 Some(value) if !value.is_percent && !matches!(ty, Some(Type::Ratio | Type::Factor | Type::Period)) => {

@@ -13,6 +13,8 @@ use crate::result::FULL_AU;
 const QUIET_DECISIONS: u64 = 3;
 /// A removal leaves this much more than the busy share of the workers.
 const HEADROOM: f64 = 1.1;
+/// After this many intervals, they grow with the time. A simulation of years then still ends in seconds.
+const MAX_EVEN_INTERVALS: u64 = 500_000;
 const MAX_LISTED_CHANGES: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,7 +100,8 @@ impl Autoscaler {
     }
 
     pub fn next_time(&self) -> Nanos {
-        self.starting.map_or(self.interval.start + self.spec.interval, |(ready_at, _)| ready_at)
+        let length = self.spec.interval.max(self.interval.start / MAX_EVEN_INTERVALS);
+        self.starting.map_or(self.interval.start + length, |(ready_at, _)| ready_at)
     }
 
     /// Call this at `next_time`. `stall` is the time that the ranks have waited in this epoch.

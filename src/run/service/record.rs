@@ -9,6 +9,9 @@ use crate::result::{
 };
 use crate::run::usage::Usage;
 
+/// An autoscaler gets no score if the ranks wait for data for more than this share of the time after its last change.
+const MAX_SETTLED_WAIT: f64 = 0.05;
+
 /// The limits of one worker and of one trainer, as far as they are known. Links are in bytes a second.
 #[derive(Clone, Copy, Default)]
 pub struct Capacities {
@@ -98,10 +101,11 @@ impl ServiceRecord {
             },
             wait_seconds: waits.sum::<f64>() / measured.ranks.len() as f64,
         };
-        let autoscaler = self.autoscaler.as_ref().map(|report| self.autoscaler_result(report, service.workers));
-        let workers = autoscaler.as_ref().map_or(service.workers, |autoscaler| autoscaler.workers);
-        let share = |amount: f64, count: u64, each: Option<f64>| {
-            Some(amount / (each? * count as f64 * measured.seconds)).filter(|share| share.is_finite())
+        let autoscaler =
+            self.autoscaler.as_ref().map(|report| self.autoscaler_result(report, service.workers, measured));
+        let workers = autoscaler.as_ref().map_or(service.workers as f64, |autoscaler| autoscaler.mean_workers);
+        let share = |amount: f64, count: f64, each: Option<f64>| {
+            Some(amount / (each? * count * measured.seconds)).filter(|share| share.is_finite())
         };
         let sent = all_workers.sent_bytes as f64;
         let samples = all_workers.samples_read as f64;
@@ -119,8 +123,8 @@ impl ServiceRecord {
             load: ServiceLoad {
                 worker_cpu: share(all_workers.cpu_seconds, workers, self.capacities.worker_cores),
                 worker_link: share(sent, workers, self.capacities.worker_link),
-                trainer_link: share(sent, trainers.hosts, self.capacities.trainer_link),
-                trainer_cpu: share(trainers.cpu_seconds, trainers.hosts, self.capacities.trainer_cores),
+                trainer_link: share(sent, trainers.hosts as f64, self.capacities.trainer_link),
+                trainer_cpu: share(trainers.cpu_seconds, trainers.hosts as f64, self.capacities.trainer_cores),
             },
             all_workers,
             trainers,
@@ -128,17 +132,35 @@ impl ServiceRecord {
         })
     }
 
-    fn autoscaler_result(&self, report: &AutoscalerReport, max_workers: u64) -> AutoscalerResult {
+    fn autoscaler_result(
+        &self,
+        report: &AutoscalerReport,
+        max_workers: u64,
+        measured: &PhaseResult,
+    ) -> AutoscalerResult {
         // A simulated worker may stand for several.
         let simulated = if self.is_simulated { self.workers.len() as u64 } else { max_workers };
         let in_all = |workers: u64| (workers * max_workers).div_ceil(simulated);
         let change =
             |&(time, workers): &(Nanos, u64)| ScalingChange { seconds: time.seconds(), workers: in_all(workers) };
+        let changes: Vec<ScalingChange> = report.changes.iter().map(change).collect();
+        let ends = changes.iter().skip(1).map(|next| next.seconds).chain([measured.seconds]);
+        let worker_seconds: f64 =
+            changes.iter().zip(ends).map(|(change, end)| change.workers as f64 * (end - change.seconds).max(0.0)).sum();
+
+        let ranks = measured.ranks.len() as f64;
+        let data_wait = measured.ranks.iter().map(|rank| rank.data_wait_seconds).sum::<f64>() / ranks;
+        let first_waits = measured.ranks.iter().map(|rank| rank.first_wait_seconds).sum::<f64>() / ranks;
+        let settled_at = report.changed_at.seconds();
+        // A wait is recorded only when it ends, so a change before the first step has seen none.
+        let stall = report.stall.seconds().max(settled_at.min(first_waits / measured.epochs_run.max(1) as f64));
+        let has_settled = report.has_settled && data_wait - stall <= MAX_SETTLED_WAIT * (measured.seconds - settled_at);
         AutoscalerResult {
             workers: in_all(report.workers),
-            settle_seconds: report.has_settled.then(|| report.changed_at.seconds()),
-            stall_seconds: report.has_settled.then(|| report.stall.seconds()),
-            changes: report.changes.iter().map(change).collect(),
+            mean_workers: (worker_seconds / measured.seconds).max(1.0),
+            settle_seconds: has_settled.then_some(settled_at),
+            stall_seconds: has_settled.then_some(stall),
+            changes,
         }
     }
 }

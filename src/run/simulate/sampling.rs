@@ -150,12 +150,9 @@ impl Budget {
         }
         let simulated_hosts = if ranks == part.ranks { hosts } else { ranks.div_ceil(per_host) };
         let weight = part.ranks as f64 / ranks as f64;
-        let scale = Scale {
-            ranks,
-            hosts: simulated_hosts,
-            weight,
-            weight_on_host: weight * simulated_hosts as f64 / hosts as f64,
-        };
+        // Where the ranks do not divide evenly, the simulated hosts stand for the fullest hosts, which set the pace.
+        let weight_on_host = (per_host as f64 / ranks as f64).max(1.0);
+        let scale = Scale { ranks, hosts: simulated_hosts, weight, weight_on_host };
         let may_skip = is_alone(part, tree);
         let all = planned().map(operations).sum::<f64>() / weight;
         let requests_joined = match phase.model() {

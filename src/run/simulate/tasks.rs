@@ -28,7 +28,10 @@ pub struct Tasks {
 }
 
 pub fn too_long() -> Diagnostic {
-    super::too_large("it would run for over 100 years".into(), "check the units of the storage's figures")
+    super::too_large(
+        "it would run for over 100 years".into(),
+        "check the units of the workload's times and of the storage's figures",
+    )
 }
 
 impl Tasks {

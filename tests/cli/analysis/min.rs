@@ -55,6 +55,28 @@ fn a_field_that_is_not_the_limit_has_no_least_value() {
 }
 
 #[test]
+fn the_search_stays_above_what_another_field_allows() {
+    assert_eq!(
+        min(&Sandbox::with(SERVED), "prep.workers --set prep.workers=20 --set prep.min_workers=15")["value"],
+        15
+    );
+}
+
+#[test]
+fn a_field_whose_least_value_answers_nothing_is_refused() {
+    let sandbox = Sandbox::with(SERVED);
+    for field in ["data.storage.bandwidth", "prep.network", "cluster.network"] {
+        assert!(sandbox.run(&format!("min w.wl {field}")).exits(2).stderr.contains("add `--simulate`"), "{field}");
+    }
+    for field in ["ranks", "data.storage.latency", "prep.sent_size"] {
+        assert!(
+            sandbox.run(&format!("min w.wl {field} --simulate")).exits(2).stderr.contains("can lower the AU"),
+            "{field}"
+        );
+    }
+}
+
+#[test]
 fn only_numbers_can_be_searched() {
     let sandbox = Sandbox::with(SERVED);
     for (field, code) in

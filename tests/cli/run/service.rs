@@ -1,6 +1,8 @@
 //! A preprocessing service: as threads, as processes under MPI, and simulated.
 
 use insta::assert_snapshot;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
 use crate::support::mpi::{LAUNCHERS, column, json, on};
@@ -50,6 +52,30 @@ fn every_sample_is_read_once_and_arrives_once() {
         assert_small_arrived_once(&real["phases"][0]);
         assert!(codes(&real["warnings"]).contains(&"service_in_process"));
         assert_small_arrived_once(&sandbox.simulate(&format!("w.wl {flags}"))["phases"][0]);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_step_is_filled_whatever_the_sizes(
+        (ranks, batch, prefetch) in (1..5_u64, 1..9_u64, 0..3_u64),
+        (workers, threads, buffer) in (1..7_u64, 1..4_u64, 1..3_u64),
+        (files, per_file) in (32..50_u64, 1..40_u64),
+    ) {
+        let sandbox = Sandbox::with(&format!(
+            "ranks = {ranks}
+             dataset data {{ format = raw; files = {files}; samples_per_file = {per_file}; sample_size = 1 kB }}
+             service prep {{ workers = {workers}; threads = {threads}; buffer = {buffer} }}
+             phase p {{ read = data | shuffle; served_by = prep; batch = {batch}; prefetch = {prefetch}; request = 8 kB }}"
+        ));
+        let each_rank = files * per_file / (ranks * batch) * batch;
+        for result in [sandbox.json("exec w.wl"), sandbox.simulate("w.wl")] {
+            let phase = &result["phases"][0];
+            prop_assert_eq!(column(&phase["ranks"], "samples"), vec![each_rank; ranks as usize]);
+            prop_assert_eq!(&phase["service"]["all_workers"]["samples_sent"], ranks * each_rank);
+        }
     }
 }
 
@@ -124,6 +150,34 @@ fn thousands_of_workers_are_sampled_without_changing_the_answer() {
     assert!(phase["sampled"]["ranks"].is_u64());
     assert_near(&phase["au"], 0.7777, 0.005);
     assert_near(&phase["service"]["all_workers"]["sent_bytes"], 8e8 * 1e4, 0.01);
+}
+
+#[test]
+fn the_fullest_trainers_set_the_pace_also_in_a_sample() {
+    // Some of the 64 trainers have 5 ranks, which demand 50 MB/s.
+    let flags = "--set ranks=277 --set cluster.hosts=64 --set cluster.network=40MB/s --set prep.workers=500";
+    let result = simulate(&Sandbox::with(SIZED), &format!("{flags} --set data.files=1e6"));
+    assert!(result["phases"][0]["sampled"]["ranks"].is_u64());
+    assert_near(&result["phases"][0]["au"], 0.8, 0.01);
+    assert_eq!(result["diagnosis"]["try_next"][0], "ranks=256");
+}
+
+#[test]
+fn thinking_and_stragglers_raise_the_workers_that_are_needed() {
+    let sandbox = Sandbox::with(SIZED);
+    // 400 splits a second take 100 ms of CPU and 150 ms of thinking each.
+    let plan = sandbox.json("plan w.wl --set train.think=150ms");
+    assert_eq!(plan["phases"][0]["service"]["workers_needed"], 400 / 4 / 4);
+    assert_eq!(simulate(&sandbox, "--set prep.workers=11 --set prep.stragglers=3")["diagnosis"]["cause"], "straggler");
+}
+
+#[test]
+fn an_autoscaler_that_leaves_the_ranks_starving_has_no_score() {
+    let result = simulate(&Sandbox::with(SIZED), "--set prep.min_workers=2 --set prep.network=4.1MB/s");
+    let service = &result["phases"][0]["service"];
+    assert!(service["autoscaler"]["settle_seconds"].is_null() && service["autoscaler"]["stall_seconds"].is_null());
+    assert_near(&service["load"]["worker_link"], 1.0, 0.01);
+    assert_eq!(result["diagnosis"]["try_next"][0], "prep.min_workers=20");
 }
 
 #[test]
