@@ -50,7 +50,7 @@ fn become_mpirun(hosts: &HostList) -> Result<(), Error> {
     }
     let mut mpirun = hosts.command(&arguments)?;
     let error = mpirun.exec();
-    Err(Error::usage(&format!("cannot run {}: {error}", mpirun.get_program().display())))
+    Err(Error::usage(format!("cannot run {}: {error}", mpirun.get_program().display())))
 }
 
 impl Launch {

@@ -14,6 +14,11 @@ SOURCE = """workload w {
   dataset data { format = raw; files = 64; file_size = 64 KiB; path = "<b>&\\"" }
   phase p { read = data | shuffle | shard; batch = 2; compute = 1 ms; epochs = 2 }
 }"""
+SERVED = """workload s {
+  dataset data { format = raw; files = 64; file_size = 1 kB; path = "<b>&\\""; storage.latency = 1 ms }
+  service prep { threads = 2; sample_time = 9 ms }
+  phase p { read = data; served_by = prep; batch = 2; compute = 4 ms; min_au = 90% }
+}"""
 HOUR = """workload hour {
   ranks = 1000
   dataset data { format = raw; files = 36_000; file_size = 1 MB; storage.bandwidth = 9 GB/s }
@@ -32,6 +37,8 @@ def folder(tmp_path_factory):
     wlrun(folder, "exec", "w.wl", "--data", NAME, "--out", "run")
     wlrun(folder, "exec", "w.wl", "--data", NAME, "--runs", "2", "--out", "series", "--set", "data.path=other")
     wlrun(folder, "sweep", "w.wl", "--vary", f"data.path==1+1,{NAME}", "--vary", "p.workers=1,2", "--out", "sweep")
+    (folder / "s.wl").write_text(SERVED)
+    wlrun(folder, "min", "s.wl", "prep.workers", "--simulate", "--data", NAME, "--out", "min")
     (folder / "comparison").mkdir()
     wlrun(folder, "report", "run", "series", "--out", "comparison/report.html")
     return folder
@@ -54,7 +61,7 @@ def visit(browser, path, **options):
     return page
 
 
-@pytest.mark.parametrize("kind", ["run", "series", "sweep", "comparison"])
+@pytest.mark.parametrize("kind", ["run", "series", "sweep", "min", "comparison"])
 def test_a_page_loads_alone_and_shows_names_as_text(browser, folder, kind):
     page = visit(browser, folder / kind / "report.html", viewport={"width": 420, "height": 800})
     assert "<b>&" in page.inner_text("body")

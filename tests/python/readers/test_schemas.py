@@ -32,6 +32,8 @@ def validate(document):
         "exec programs/model.wl",
         "exec nowhere.wl",
         f"max {TRAINING} {MODELLED}",
+        f"min {TRAINING} data.storage.bandwidth --simulate",
+        "plan std/warehouse/rm2_served",
         f"sweep {TRAINING} {MODELLED} --vary ranks=1,2",
         f"exec {TRAINING} --runs 2",
         f"gen {TRAINING}",
