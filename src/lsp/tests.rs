@@ -23,14 +23,18 @@ const FEATURES: [&str; 9] = [
     "references",
 ];
 
-/// Types a file from its start, and asks for something at the cursor after each key.
-fn type_out(name: &str) {
+/// A file is typed in this many parts, so that the longest file does not keep one core busy after all the others.
+const PARTS: usize = 8;
+
+/// Types one part of a file, and asks for something at the cursor after each key.
+fn type_out(name: &str, part: usize) {
     let text = bundled_text(name).unwrap();
     let mut server = Server::default();
     // Relative imports must lead to real files.
     let uri = format!("file://{}/workloads/{}.wl", env!("CARGO_MANIFEST_DIR"), &name["std/".len()..]);
     server.handle(Request::new(0.into(), "initialize".into(), json!({})).into());
-    for (index, end) in text.char_indices().map(|(at, _)| at).chain([text.len()]).enumerate() {
+    let keys = text.char_indices().map(|(at, _)| at).chain([text.len()]).enumerate();
+    for (index, end) in keys.filter(|(_, end)| end * PARTS / (text.len() + 1) == part) {
         let document = json!({ "uri": uri, "version": index, "text": text[..end] });
         let mut messages =
             server.handle(Notification::new("textDocument/didOpen".into(), json!({ "textDocument": document })).into());
@@ -68,10 +72,9 @@ fn type_out(name: &str) {
 fn the_server_survives_every_prefix_of_every_bundled_file() {
     use rayon::prelude::*;
     // Other tests need the global pool meanwhile.
-    rayon::ThreadPoolBuilder::new()
-        .build()
-        .unwrap()
-        .install(|| bundled_names().par_iter().for_each(|name| type_out(name)));
+    rayon::ThreadPoolBuilder::new().build().unwrap().install(|| {
+        bundled_names().par_iter().for_each(|name| (0..PARTS).into_par_iter().for_each(|part| type_out(name, part)))
+    });
 }
 
 #[test]
