@@ -23,7 +23,8 @@ const LAUNCHER_PROGRAMS: [&str; 5] = ["mpirun", "mpiexec", "orte", "prte", "hydr
 /// Scripts may stand between the launcher and wlrun.
 const MAX_ANCESTORS: usize = 8;
 
-/// The libraries to try, in order: the launcher's own, those on the loader's path, and those of other installations.
+/// The libraries to try. The library beside the launcher comes first, then the loader's path, and then the libraries
+/// beside the directories on `PATH`.
 pub fn candidates(families: &[&[&str]]) -> Vec<String> {
     if let Ok(chosen) = env::var(LIBRARY_VARIABLE) {
         return vec![chosen];

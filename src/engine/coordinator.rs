@@ -65,7 +65,9 @@ impl Coordinator {
                 return Stepped::AtBarrier(steps);
             }
             Stepped::Finished(ranks) => {
-                self.exchange.iter_mut().for_each(|exchange| exchange.finish_steps(&ranks));
+                if let Some(exchange) = &mut self.exchange {
+                    exchange.finish_steps(&ranks);
+                }
                 self.finished = ranks;
                 self.role = Role::Done;
             }
@@ -87,8 +89,11 @@ impl Coordinator {
     fn step(&mut self, now: Nanos) -> Stepped {
         let Role::Trainer(stepper) = &mut self.role else { unreachable!("only a trainer steps") };
         let stepped = stepper.advance(now);
-        if !stepper.is_at_phase_barrier() && self.at_barrier_since.take().is_some() {
-            self.exchange.iter_mut().for_each(|exchange| exchange.skip_interval(now));
+        if !stepper.is_at_phase_barrier()
+            && self.at_barrier_since.take().is_some()
+            && let Some(exchange) = &mut self.exchange
+        {
+            exchange.skip_interval(now);
         }
         let halt = self.state.halted();
         let Some(all_hosts) = self.state.context.hooks.all_hosts.as_ref().filter(|_| halt != Halt::Aborted) else {

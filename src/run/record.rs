@@ -216,7 +216,9 @@ impl Record {
         if let Some(total) = of_service {
             sum = Counters { samples: sum.samples, ..total };
         }
-        self.service.iter_mut().for_each(|service| service.add_epoch(report, &measured.usages, times));
+        if let Some(service) = &mut self.service {
+            service.add_epoch(report, &measured.usages, times);
+        }
         self.has_posix_reads = self.has_posix_reads.max(measured.has_posix_reads);
         let steps = report.ranks.iter().map(|rank| rank.steps.map_or(0, |steps| steps.steps)).min().unwrap_or(0);
         if self.epochs_run == 0 && steps > 0 {
