@@ -102,7 +102,14 @@ impl ThreadPool {
         drop(report);
         for _ in 0..epoch_senders.len() {
             match events.recv() {
-                Ok(Event::Started(started)) => started?,
+                Ok(Event::Started(Ok(()))) => {}
+                Ok(Event::Started(Err(error))) => {
+                    // No thread has touched the storage yet, so none is stuck. Waiting for them frees their GPU buffers
+                    // before the process closes cuFile.
+                    drop(epoch_senders);
+                    events.iter().for_each(drop);
+                    return Err(error);
+                }
                 _ => return Err(supervise::internal("a thread did not start")),
             }
         }
