@@ -37,7 +37,7 @@ pub fn documentation(meaning: &Meaning, name: &str) -> Option<String> {
             format!("A block with the fields {}.", human::quoted(fields::of(*kind).map(|field| field.name), "and"))
         }
         Meaning::Word => {
-            let takers = fields::ALL.iter().filter(|field| field.ty.words().contains(&name));
+            let takers = fields::all().filter(|field| field.ty.words().contains(&name));
             let names: Vec<String> = takers.map(|field| format!("{}.{}", field.kind, field.name)).collect();
             if names.is_empty() {
                 "A built-in word.".into()

@@ -111,7 +111,7 @@ fn the_editors_word_lists_follow_the_language() {
     let lists: Value = json!({
         "kinds": sorted(&mut Kind::WORDS.iter().copied()),
         "subjects": sorted(&mut Subject::WORDS.iter().copied()),
-        "fields": sorted(&mut fields::ALL.iter().map(|field| field.name)),
+        "fields": sorted(&mut fields::all().map(|field| field.name)),
         "words": sorted(&mut spec::built_in_words()),
         "functions": names(FUNCTIONS),
         "stages": names(STAGES),

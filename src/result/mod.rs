@@ -13,6 +13,7 @@ pub(crate) mod first_step;
 mod fit;
 mod inspection;
 mod jobs;
+mod latency;
 mod minimum;
 mod phase;
 pub(crate) mod profile;
@@ -20,7 +21,9 @@ pub(crate) mod readiness;
 mod run;
 mod search;
 mod service;
+mod store;
 mod sweep;
+mod tier;
 mod trace;
 
 pub use comparison::{COMPARE_SCHEMA, Comparison, Difference, Figure, Scatter, Side};
@@ -33,16 +36,18 @@ pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use fit::{FIT_SCHEMA, JobComparison, JobFigure};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
+pub use latency::Latency;
 pub use minimum::{MIN_SCHEMA, Minimum, ValueTrial};
 pub use phase::{
-    CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, DroppedNames, EndpointResult, EpochResult, FULL_AU,
-    GpuResult, HostResult, Latency, LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult,
-    ObjectCacheResult, PhaseResult, PhaseStatus, RankResult, RequestSizes, Sampling, SizeBucket, StoreResult,
-    TierResult, Timeline, TransformResult,
+    CacheOutcome, CacheResult, Concurrency, CpuSplit, Doubt, DroppedNames, EpochResult, FULL_AU, GpuResult, HostResult,
+    LatencyBucket, Load, MAX_CACHED, MAX_CPU_WAIT_SHARE, NameCacheResult, ObjectCacheResult, PhaseResult, PhaseStatus,
+    RankResult, RequestSizes, Sampling, SizeBucket, Timeline, TransformResult,
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use service::{AutoscalerResult, ScalingChange, ServiceLoad, ServiceResult, TrainerFigures, WorkerFigures};
+pub use store::{EndpointResult, StoreResult};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};
+pub use tier::TierResult;
 pub use trace::{Event, EventKind, PhaseTrace};
 
 pub use run::{Figures, Run, Score};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnosis, ServiceResult};
+use super::{Diagnosis, Latency, ServiceResult, StoreResult, TierResult};
 use crate::base::json;
 use crate::lang::spec::{Cache, Operation};
 use crate::plan::Pattern;
@@ -250,18 +250,6 @@ pub struct Load {
     pub(crate) request_latency: Option<f64>,
 }
 
-/// Latency statistics, in seconds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Latency {
-    pub mean: f64,
-    pub p50: f64,
-    pub p90: f64,
-    pub p99: f64,
-    pub p999: f64,
-    pub max: f64,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RequestSizes {
@@ -369,20 +357,6 @@ pub struct TransformResult {
     pub weighted_sum: f64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct TierResult {
-    /// The share of the requested bytes that the cache tier served.
-    pub hit_ratio: Option<f64>,
-    pub hit_bytes: u64,
-    pub missed_bytes: u64,
-    pub hit_requests: u64,
-    pub backing_requests: u64,
-    pub backing_bytes: u64,
-    pub used_bytes: u64,
-    pub capacity_bytes: u64,
-}
-
 /// The figures of an `each` that is an object cache.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -397,34 +371,6 @@ pub struct ObjectCacheResult {
     /// The shares of the wanted objects that the memory tier served, and that were nowhere.
     pub memory_share: Option<f64>,
     pub miss_share: Option<f64>,
-}
-
-/// The requests that were sent to an object store or HDFS.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct StoreResult {
-    /// The number of requests of every kind. Each attempt counts separately.
-    pub requests: u64,
-    pub retries: u64,
-    pub throttled: u64,
-    /// The waits between attempts, summed even where they overlap.
-    pub backoff_seconds: f64,
-    pub first_byte: Option<Latency>,
-    /// The objects and parts that were stored.
-    pub uploads: u64,
-    pub upload_latency: Option<Latency>,
-    #[serde(default)]
-    #[cfg_attr(test, schemars(!default))]
-    pub endpoints: Vec<EndpointResult>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct EndpointResult {
-    pub url: String,
-    pub requests: u64,
-    /// The requests that failed through throttling, a server error, a connection reset or a timeout.
-    pub failed: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,56 +5,8 @@ use hdrhistogram::Histogram;
 use crate::base::units::{Bytes, Nanos};
 use crate::dataset::Eviction;
 use crate::engine::Distributions;
-use crate::result::{
-    CacheOutcome, EndpointResult, Latency, LatencyBucket, RequestSizes, SizeBucket, StoreResult, TierResult, Timeline,
-};
+use crate::result::{CacheOutcome, Latency, LatencyBucket, RequestSizes, SizeBucket, Timeline};
 use crate::storage::remote::StoreCounts;
-use crate::storage::tier::TierCounts;
-
-pub fn hit_ratio(hit: u64, missed: u64) -> Option<f64> {
-    (hit + missed > 0).then(|| hit as f64 / (hit + missed) as f64)
-}
-
-pub fn tier(counts: TierCounts) -> TierResult {
-    let TierCounts {
-        hit_bytes,
-        missed_bytes,
-        hit_requests,
-        backing_requests,
-        backing_bytes,
-        used_bytes,
-        capacity_bytes,
-    } = counts;
-    let hit_ratio = hit_ratio(hit_bytes, missed_bytes);
-    TierResult {
-        hit_ratio,
-        hit_bytes,
-        missed_bytes,
-        hit_requests,
-        backing_requests,
-        backing_bytes,
-        used_bytes,
-        capacity_bytes,
-    }
-}
-
-pub fn store(counts: &StoreCounts) -> StoreResult {
-    let endpoint = |(url, [requests, failed]): (&String, &[u64; 2])| EndpointResult {
-        url: url.clone(),
-        requests: *requests,
-        failed: *failed,
-    };
-    StoreResult {
-        requests: counts.endpoints.values().map(|[requests, _]| requests).sum(),
-        retries: counts.retries,
-        throttled: counts.throttled,
-        backoff_seconds: counts.backoff.seconds(),
-        first_byte: latency(&counts.first_byte),
-        uploads: counts.upload.len(),
-        upload_latency: latency(&counts.upload),
-        endpoints: counts.endpoints.iter().map(endpoint).collect(),
-    }
-}
 
 pub fn outcome(eviction: Option<Eviction>) -> CacheOutcome {
     match eviction {

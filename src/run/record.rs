@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::caching::{self, data_bytes};
-use super::figures::{self, hit_ratio, latency, outcome, request_sizes, store, tier};
+use super::figures::{self, latency, outcome, request_sizes};
 use super::goodput::Goodput;
 use super::name_cache;
 use super::reports::Measured;
 use super::service::ServiceRecord;
+use super::store_figures::store;
+use super::tier_figures::{hit_ratio, tier};
 use super::usage::{ConcurrentActivity, Usage};
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;

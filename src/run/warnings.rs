@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::name_cache::OtherUsers;
 use super::record::Record;
 use super::setup::Setup;
+use super::store_figures;
 use super::usage::ConcurrentActivity;
 use crate::base::diagnostic::escape_controls;
 use crate::base::human;
@@ -14,7 +15,7 @@ use crate::dataset::Eviction;
 use crate::engine::ThreadLayout;
 use crate::lang::expr::Value;
 use crate::lang::spec::{BoundWorkload, Cache, Io, Readers, Verb};
-use crate::result::{FULL_AU, HostResult, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, StoreResult, Together, Warning};
+use crate::result::{FULL_AU, HostResult, MAX_CACHED, MAX_CPU_WAIT_SHARE, PhaseResult, Together, Warning};
 use crate::storage::Method;
 use crate::storage::cache::Medium;
 use crate::storage::mpiio::MpiIo;
@@ -34,6 +35,7 @@ pub fn find(
     let is_alone = record.schedule.phase.group.is_none();
     let is_partial = record.schedule.written.is_some();
     let is_null = thread_layout.method == Method::Null;
+    let of_store = result.store.iter().flat_map(store_figures::warnings);
     about(
         result,
         [
@@ -69,7 +71,6 @@ pub fn find(
                     "cuFile could not register wlrun's buffers, so it copied through its own buffers on the GPU".into()
                 }),
             ),
-            ("retried", result.store.as_ref().and_then(retried)),
             ("writes_gathered", writes_gathered(record, result)),
             ("writes_unsent", writes_unsent(record)),
             ("warm_names", warm_names(record, result)),
@@ -82,7 +83,7 @@ pub fn find(
                 is_partial
                     .then(|| "it saw only what a capped write had left, which is less than the plan shows".into()),
             ),
-        ],
+        ].into_iter().chain(of_store),
     )
 }
 
@@ -125,7 +126,7 @@ pub fn of_jobs(together: &Together, cores: u64) -> Vec<Warning> {
     found.into_iter().filter(|_| together.total.bytes_per_second.is_some()).filter_map(warning).collect()
 }
 
-pub fn about<const N: usize>(result: &PhaseResult, found: [(&str, Option<String>); N]) -> Vec<Warning> {
+pub fn about(result: &PhaseResult, found: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Vec<Warning> {
     let job = result.job.as_ref().map_or(String::new(), |job| format!(" of job `{job}`"));
     let warning = |(code, message): (&str, Option<String>)| {
         Some(Warning {
@@ -308,20 +309,6 @@ fn hint_not_taken(mpiio: &MpiIo) -> Option<String> {
         .collect();
     (!found.is_empty()).then(|| {
         format!("the MPI library did not take all arguments of `mpiio`: it has {}", human::series(found, "and"))
-    })
-}
-
-fn retried(store: &StoreResult) -> Option<String> {
-    let throttled = if store.throttled > 0 {
-        format!(", {} of them after throttling", human::count(store.throttled))
-    } else {
-        String::new()
-    };
-    (store.retries > 0).then(|| {
-        format!(
-            "{} had to be repeated{throttled}; the figures include that time",
-            human::counted(store.retries, "request")
-        )
     })
 }
 

@@ -106,7 +106,7 @@ fn add_line(block: &mut Block, line: &str) {
         statements.trim_end_matches(" }").split("; ").for_each(|statement| add_line(&mut column, statement));
         block.blocks.push(column);
     } else if let Some((name, value)) = line.split_once(" = ")
-        && let Some(field) = fields::ALL.iter().find(|field| field.name == name)
+        && let Some(field) = fields::all().find(|field| field.name == name)
     {
         block.set(field.name, value, Evidence::Measured, "");
     }

@@ -352,8 +352,7 @@ fn unsettable(block: &Block, path: &[Name], is_outer_value: bool) -> Diagnostic 
     let what = if path.len() > 1 { "inner block" } else { "field" };
     let error = Diagnostic::new(Code::UnknownField, format!("{kind} `{}` has no {what} `{name}`", block.name))
         .at(head, format!("unknown {what}"));
-    let owners: Vec<&str> =
-        fields::ALL.iter().filter(|field| field.name == name).map(|field| field.kind.word()).collect();
+    let owners: Vec<&str> = fields::all().filter(|field| field.name == name).map(|field| field.kind.word()).collect();
     if is_outer_value {
         error.help(format!("to hide the outer `{name}` in this block, write `let {name} = ...`"))
     } else if !owners.is_empty() && path.len() == 1 && closest(name, block.settable_names()).is_none() {

@@ -45,7 +45,7 @@ fn text(expr: &Expr) -> Result<String, Diagnostic> {
     fields::find(kind, name.text()).map(|field| format!("{kind}.{}", field.name)).ok_or_else(|| {
         let error = Diagnostic::new(Code::UnknownField, format!("a {kind} has no field `{}`", name.text()))
             .at(name, "unknown field");
-        match fields::ALL.iter().find(|field| field.name == name.text()) {
+        match fields::all().find(|field| field.name == name.text()) {
             Some(field) => error.meant(expr.span.text(), vec![format!("{}.{}", field.kind, field.name)]),
             None => error.choices(name.text(), fields::of(kind).map(|field| field.name)),
         }

@@ -74,7 +74,7 @@ impl Evaluator<'_> {
         let pattern = patterns::from_value(value).ok_or(Reported)?;
         let Pattern::Path(path) = &pattern else { return Ok(pattern) };
         let blocks = || block_names.iter().map(String::as_str);
-        let any = || blocks().chain(fields::ALL.iter().map(|field| field.name));
+        let any = || blocks().chain(fields::all().map(|field| field.name));
         let (head, rest) = path.split_once('.').unwrap_or((path, ""));
         let error =
             |name: &str| Diagnostic::new(Code::UnknownField, format!("no reference has `{name}`, as in `{path}`"));

@@ -4,7 +4,7 @@ use super::object_cache::ObjectCache;
 use super::phase::Rate;
 use super::words::{Arrivals, Operation};
 use crate::base::random::Distribution;
-use crate::base::units::greatest_common_divisor;
+use crate::base::units::{Nanos, greatest_common_divisor};
 
 #[derive(Debug)]
 pub struct Group {
@@ -16,6 +16,7 @@ pub struct Group {
     pub rate: Option<Rate>,
     pub arrivals: Arrivals,
     pub think: Option<Distribution>,
+    pub max_p99: Option<Nanos>,
     pub object_cache: Option<ObjectCache>,
     /// Whether the members' samples fill batches. Every member then has a copy of the outer phase's `Steps`.
     pub has_steps: bool,

@@ -8,7 +8,7 @@ use super::object_cache::CacheRole;
 use super::placement::Tier;
 use super::selection::{Selection, Transforms};
 use super::service::Service;
-use super::words::{Arrivals, Cache, Decode, Deliver, Io, Open, Operation, Order, Readers, Verb};
+use super::words::{Arrivals, Cache, Decode, Deliver, Io, OnError, Open, Operation, Order, Readers, Verb};
 use crate::base::diagnostic::Span;
 use crate::base::random::Distribution;
 use crate::base::units::{Bytes, Nanos};
@@ -76,6 +76,8 @@ pub struct Phase {
     pub pause: Option<Distribution>,
     pub rate: Option<Rate>,
     pub arrivals: Arrivals,
+    pub max_p99: Option<Nanos>,
+    pub on_error: OnError,
     /// Rank `r` takes the list of rank `r + shift`.
     pub shift: u64,
     /// The count in `shift = 1 host`. A run then chooses `shift` by the machines that its hosts are on.

@@ -73,12 +73,13 @@ words! {
     Open { PerFile = "per_file", PerUnit = "per_unit", PerSample = "per_sample", Keep = "keep", AtStart = "at_start" }
     Decode { None = "none", Verify = "verify", Full = "full" }
     Cache { Cold = "cold", ColdOnce = "cold_once", Keep = "keep" }
+    OnError { Fail = "fail", Count = "count" }
     Order { Ready = "ready", Strict = "strict", RoundRobin = "round_robin" }
 }
 
 /// Every name that means something without being declared.
 pub fn built_in_words() -> impl Iterator<Item = &'static str> {
-    let field_words = super::fields::ALL.iter().flat_map(|field| field.ty.words());
+    let field_words = super::fields::all().flat_map(|field| field.ty.words());
     field_words.copied().chain(["contiguous", "slices"])
 }
 

@@ -177,6 +177,7 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Arc<Group>> {
         },
         rate: fields.number("rate").map(|rate| Rate::Requests(rate.to_f64())),
         think: fields.distribution("think"),
+        max_p99: fields.time("max_p99"),
         has_steps: fields.is_set("batch"),
     }))
 }

@@ -9,8 +9,8 @@ use crate::base::random::Distribution;
 use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Shard, Split, Stage, Value};
 use crate::lang::spec::{
-    AppliesTo, Arrivals, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Model, Node, Phase,
-    Placement, Rate, Readers, Steps, Target, Verb, Word, WriteSyncs, phase_fields,
+    AppliesTo, Arrivals, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Model, Node, OnError,
+    Phase, Placement, Rate, Readers, Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
 pub struct Context<'a> {
@@ -147,6 +147,8 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
             _ => Rate::Requests(rate.to_f64()),
         }),
         arrivals,
+        max_p99: fields.time("max_p99"),
+        on_error: on_error(&mut fields, hints.is_collective)?,
         shift: shift(&fields, context)?,
         shift_in_hosts: fields
             .number("shift")
@@ -162,6 +164,17 @@ pub fn arrivals(fields: &mut Fields) -> Option<Arrivals> {
         fields.forbid(&["arrivals"], "without `rate`");
     }
     fields.word("arrivals")
+}
+
+/// A worker can give up a unit only if no other process waits for that unit.
+fn on_error(fields: &mut Fields, is_collective: bool) -> Option<OnError> {
+    let on_error = fields.word("on_error")?;
+    if on_error == OnError::Count && is_collective {
+        fields.forbid(&["on_error"], "to collective MPI-IO, in which every rank must make every call");
+    } else if on_error == OnError::Count && fields.is_set("served_by") {
+        fields.forbid(&["on_error"], "beside `served_by`, whose service must deliver every sample");
+    }
+    Some(on_error)
 }
 
 fn replicas(fields: &mut Fields, context: &Context) -> Option<u64> {

@@ -106,7 +106,7 @@ impl NameIndex<'_> {
             Some([owner, .., name]) => (Kind::from_word(owner.text()), *name),
             Some([]) => return,
         };
-        let mut fields = fields::ALL.iter().filter(|field| kind.is_none_or(|kind| field.kind == kind));
+        let mut fields = fields::all().filter(|field| kind.is_none_or(|kind| field.kind == kind));
         if let Some(field) = fields.find(|field| field.name == name.text()) {
             self.plain(name, Meaning::Field(field));
         }

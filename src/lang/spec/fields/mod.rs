@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use super::formats::Format;
 use super::phase::MAX_REQUEST;
 use super::types::Type;
-use super::usage::{AppliesTo, InFio, InGroup, Usage};
+use super::usage::Usage;
 use super::words::{
-    Arrivals, Cache, CheckpointLayout, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode,
-    Deliver, Element, Io, Kind, Open, Order, Precision, Reach, Readers, Word,
+    Arrivals, Cache, CheckpointLayout, ColumnLayout, ColumnOrder, Compression, Convention, Decode, Deliver, Element,
+    Io, Kind, OnError, Open, Order, Precision, Readers, Word,
 };
 use crate::lang::expr::{Quantity, Value};
 
@@ -86,7 +86,8 @@ macro_rules! usage {
 
 macro_rules! table {
     ($($kind:ident { $($name:literal: $ty:expr, $default:expr, $([$($usage:expr),*],)? $doc:literal;)* })*) => {{
-        use {AppliesTo::*, FieldDefault::*, InFio::*, InGroup::*};
+        #[allow(unused_imports, reason = "only the fields of a phase have a usage")]
+        use $crate::lang::spec::{fields::FieldDefault::*, AppliesTo::*, InFio::*, InGroup::*};
         &[$($(Field {
             kind: Kind::$kind,
             name: $name,
@@ -98,7 +99,16 @@ macro_rules! table {
     }};
 }
 
-pub const ALL: &[Field] = table! {
+mod storage;
+
+/// Every field, block by block.
+pub fn all() -> impl Iterator<Item = &'static Field> {
+    TABLES.into_iter().flatten()
+}
+
+const TABLES: [&[Field]; 3] = [OF_WORKLOADS, storage::FIELDS, OF_RULES];
+
+const OF_WORKLOADS: &[Field] = table! {
     Workload {
         "ranks": Type::Count(1, 1 << 24), Count(1), "How many accelerators are emulated.";
         "accelerator": Type::Block(Kind::Accelerator), Unset, "The accelerator model, usually one from `std/accelerators`.";
@@ -217,6 +227,10 @@ pub const ALL: &[Field] = table! {
             "The time that the training loop takes to receive a batch that is ready, as from a `DataLoader`'s worker process. The accelerator is idle meanwhile.";
         "min_au": Type::Ratio, Unset, [ComputeTime, ForAll, LeftOut],
             "The pass threshold (floor) for accelerator utilisation and for goodput. `exec` exits with 1 unless the run shows that both reach it.";
+        "max_p99": Type::Time, Unset, [AnyPhase, PerTurnOrUnit, LeftOut],
+            "The target for the 99th percentile of the latency of requests, or of the turns of a `mix` or `each` without steps. `exec` exits with 1 unless the run shows that the storage meets it.";
+        "on_error": Type::Words(OnError::WORDS), Word("fail"), [AnyPhase, ForAll, LeftOut],
+            "What happens when a request fails. `fail` ends the run. With `count`, the worker counts the error, gives up the rest of its unit, pauses and goes on, as a failover test needs.";
         "warmup": Type::Time, Unset, [ComputeTime, ForAll, LeftOut],
             "The time at the start of the phase that goodput leaves out, like fio's `ramp_time`. `duration` counts from its end.";
         "prefetch": NATURAL, TwiceWorkers, [Steps, ForAll, LeftOut],
@@ -338,25 +352,9 @@ pub const ALL: &[Field] = table! {
         "memory": Type::Size(Value::MAX), Unset, "The memory of one host.";
         "network": Type::Bandwidth, Unset, "The bandwidth from storage, or from a service, to one host. `lint` compares the demand with it, and `simulate` models it.";
     }
-    Storage {
-        "url": Type::Text, Unset, "A directory, or an `s3://`, `gs://`, `az://` or `hdfs://` URL. The default is the `--data` location.";
-        "endpoints": Type::Texts, Unset, "The servers of an object store, which get requests round-robin. The default comes from the environment.";
-        "region": Type::Text, Unset, "The region of an S3 bucket. The default comes from the environment.";
-        "credentials": Type::Words(Credentials::WORDS), Word("environment"), "Where a store's credentials come from. Only `instance` asks the metadata service.";
-        "retries": Type::Count(0, 100), Unset, "The number of times that a failed request to a store is retried. The default is 6.";
-        "timeout": Type::Time, Unset, "How long a store may be silent before a request fails. The default is 30 s.";
-        "scope": Type::Words(Reach::WORDS), Word("shared"), "With `shared`, all hosts see the same files. With `host`, the storage is node-local, and each host sees its own files.";
-        "backing": Type::Block(Kind::Storage), Unset, "The storage that holds the data. Setting it makes this storage a read-through cache in front of that one.";
-        "capacity": Type::Size(1 << 60), Unset, "The maximum size of the cache.";
-        "block": Type::Size(MAX_REQUEST), Unset, "The size of the blocks that the cache fetches and keeps. It must be a multiple of 4 KiB, which is the default.";
-        "bandwidth": Type::Bandwidth, Unset, "For simulation: the maximum bandwidth of one device. The default is no limit.";
-        "write_bandwidth": Type::Bandwidth, Unset, "For simulation: the maximum write bandwidth of one device. The default is `bandwidth`.";
-        "iops": Type::Frequency, Unset, "For simulation: the maximum IOPS (requests a second) of one device. The default is no limit.";
-        "latency": Type::Times, Unset, "For simulation: the time that a request takes in addition to queueing and transfer. The default is zero.";
-        "open_latency": Type::Times, Unset, "For simulation: the time that opening a file takes. The default is zero.";
-        "read_ahead": Type::Size(MAX_REQUEST), Unset, "For `plan` and simulation: the window that a page fault fetches under `io = mmap`. The default is the `read_ahead_kb` of the data's device, or 128 KiB if that cannot be read.";
-        "devices": Type::Count(1, 1 << 24), Count(1), "For simulation: the number of identical devices that the data is spread over.";
-    }
+};
+
+const OF_RULES: &[Field] = table! {
     Rules {
         "references": Type::Blocks(Kind::Workload), Unset, "The reference workloads that other workloads are compared with. Required.";
         "score": Type::Formula, Unset, "The metric that sums up a `series` of runs, or a `record` of metrics. The default is the means over all runs.";
@@ -376,7 +374,8 @@ pub const ALL: &[Field] = table! {
 };
 
 pub fn of(kind: Kind) -> impl Iterator<Item = &'static Field> {
-    static RUNS: LazyLock<Vec<&[Field]>> = LazyLock::new(|| ALL.chunk_by(|a, b| a.kind == b.kind).collect());
+    static RUNS: LazyLock<Vec<&[Field]>> =
+        LazyLock::new(|| TABLES.iter().flat_map(|table| table.chunk_by(|a, b| a.kind == b.kind)).collect());
     RUNS.iter().copied().find(|run| run[0].kind == kind).unwrap_or_default().iter()
 }
 
