@@ -47,6 +47,7 @@ mod interop;
 mod lang;
 #[cfg(feature = "lsp")]
 mod lsp;
+mod monitor;
 mod plan;
 mod recording;
 mod report;
@@ -69,6 +70,6 @@ pub use engine::Engine;
 pub use lsp::serve as serve_lsp;
 pub use plan::{DatasetPlan, PhasePlan, Plan};
 pub use result::{
-    BundledList, Comparison, Conversion, DataChanges, Finding, Inspection, JobComparison, JobFigure, Lint, Minimum,
-    PhaseResult, Probed, Progress, RunResult, Search, Series, Status, Sweep, Warning,
+    BundledList, Comparison, Conversion, DataChanges, Finding, Inspection, JobComparison, JobFigure, Lint, LiveRecord,
+    Minimum, PhaseResult, Probed, Progress, RunResult, Search, Series, Status, Sweep, Warning,
 };

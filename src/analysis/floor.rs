@@ -1,8 +1,8 @@
 //! Decides whether each phase met its `min_au`, missed it, or cannot tell. `docs/metrics.md` has the rules in order.
 
-use super::cold_lookups;
 use super::cores::Shortage;
 use super::subject::Subject;
+use super::{cold_lookups, latency_target};
 use crate::base::human::{counted, percent, seconds};
 use crate::lang::spec::{BoundWorkload, Cache};
 use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
@@ -21,7 +21,8 @@ enum Outcome {
     Inconclusive(Doubt, String),
 }
 
-/// Fills in the verdict on each phase that has a floor, and the run's headline. The warnings must be filled in first.
+/// Fills in the verdict on each phase that has a floor or a `max_p99`, and the run's headline.
+/// The warnings must be filled in first.
 pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
     for index in 0..run.phases.len() {
         let result = &run.phases[index];
@@ -43,10 +44,11 @@ pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
             Outcome::Inconclusive(doubt, _) => result.inconclusive = Some(doubt),
         }
     }
+    latency_target::judge(run, spec);
     // A miss is worse than an inconclusive phase. Among equals, the phase furthest below its floor is the worst.
     let badness = |phase: &PhaseResult| {
         let figure = phase.au.into_iter().chain(phase.goodput).fold(1.0, f64::min);
-        (phase.au_met == Some(false), phase.inconclusive.is_some(), phase.min_au.unwrap_or(0.0) - figure)
+        (phase.has_missed(), phase.inconclusive.is_some(), phase.min_au.unwrap_or(0.0) - figure)
     };
     let judged = run.phases.iter().filter(|phase| phase.headline.is_some() && run.errors.is_empty());
     let worst = judged.max_by(|a, b| badness(a).partial_cmp(&badness(b)).unwrap_or(std::cmp::Ordering::Equal));
@@ -74,6 +76,10 @@ fn decide(subject: &Subject, floor: f64, has_rules: bool) -> Outcome {
     };
     if au < floor {
         return Outcome::Missed;
+    }
+    if let Some(why) = latency_target::failures(result) {
+        let has_missed = result.goodput < Some(floor) && !has_rules;
+        return if has_missed { Outcome::Missed } else { Outcome::Inconclusive(Doubt::Errors, why) };
     }
     if let Some(steps) = subject.steps_within_prefetch() {
         let prefetch = subject.phase.steps.as_ref().map_or(0, |steps| steps.prefetch);

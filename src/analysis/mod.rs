@@ -9,6 +9,7 @@ mod cores;
 pub mod diagnosis;
 mod explain;
 pub mod floor;
+mod latency_target;
 mod regression;
 mod review;
 pub mod rules;

@@ -1,6 +1,7 @@
 //! Runs a workload: checks, data, then each phase in turn.
 
 use std::path::Path;
+use std::time::Instant;
 
 use super::hosts::Command;
 use super::options::{RunOptions, Simulation};
@@ -15,7 +16,9 @@ use crate::lang::spec;
 use crate::plan::{self, ChosenPhases, Plan, PlannedJob};
 use crate::result::{self, Finding, Host, Lint, PhaseStatus, Progress, RunResult, Status, Warning};
 use crate::run::traces::Traces;
-use crate::run::{Session, execute, limits, locations, sequence, shift, simulate, stores, warnings};
+use crate::run::{
+    Execution, Session, execute, limits, locations, sequence, shift, simulate, stores, systems, warnings,
+};
 use crate::storage::remote;
 
 impl Workload {
@@ -44,6 +47,13 @@ impl Workload {
         options: &RunOptions,
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<RunResult, Error> {
+        let started_at = now();
+        let result = self.run_or_simulate(options, progress)?;
+        Ok(RunResult { started_at, label: options.label.clone(), ..result })
+    }
+
+    fn run_or_simulate(&self, options: &RunOptions, progress: &mut dyn FnMut(&Progress)) -> Result<RunResult, Error> {
+        let started = Instant::now();
         let data = spec::location(&options.data).map_err(Error::one)?;
         let retries_before = remote::retries_so_far();
         let mut spec = self.as_run(&data, options)?;
@@ -71,10 +81,15 @@ impl Workload {
         result.simulated = options.engine == Engine::Null;
         let ran = files.and_then(|files| {
             result.endpoints = locations::endpoints(spec, Some(&phases), &data);
+            let places = locations::measured(spec, Some(&phases), &data);
+            let describe = move || Ok(places.iter().map(|place| systems::describe(place)).collect());
+            result.systems = options.cancel.supervise(describe, || {})?;
             Command::Run { phases: options.phases.clone(), engine: options.engine }.send(comm, spec, &data)?;
             let jobs = PlannedJob::all(spec, &files, &plan, &phases);
-            execute(spec, &jobs, options.engine, &mut traces, &mut session, &mut result)
+            let execution = Execution { engine: options.engine, observers: &options.observers, started };
+            execute(spec, &jobs, execution, &mut traces, &mut session, &mut result)
         });
+        result.preparation_seconds.get_or_insert(started.elapsed().as_secs_f64());
         let local_usage = (
             (host::cpu_time() - cpu_before).as_secs_f64(),
             host::peak_memory_bytes(),
@@ -158,6 +173,7 @@ impl Workload {
             version: env!("CARGO_PKG_VERSION").into(),
             status: Status::Complete,
             workload: spec.name.clone(),
+            label: None,
             ranks: spec.ranks,
             hosts: comm.count() as u64,
             mpi: comm.library(),
@@ -171,6 +187,7 @@ impl Workload {
             shares_file_system: None,
             started_at: now(),
             finished_at: String::new(),
+            preparation_seconds: None,
             errors: Vec::new(),
             simulated: false,
             headline: None,
@@ -189,6 +206,7 @@ impl Workload {
             data: locations.first().cloned().unwrap_or_default(),
             locations,
             endpoints: Vec::new(),
+            systems: Vec::new(),
             plan,
             resolved_workload: spec.settings.to_source(),
         }

@@ -129,12 +129,8 @@ impl MaxSearch<'_> {
                         (beyond, refusal) = (count, explain(&tried, &trial, &run));
                     }
                     // Where storage is the limit, AU falls as the ranks rise.
-                    let share = self.trials.share_fed(&trial);
-                    Some(if share < 0.98 {
-                        (count as f64 * share / trial.min_au) as u64
-                    } else {
-                        count.saturating_mul(2)
-                    })
+                    let (share, needed) = self.trials.standing(&trial);
+                    Some(if share < 0.98 { (count as f64 * share / needed) as u64 } else { count.saturating_mul(2) })
                 }
                 Err(End::Refused(reason)) => {
                     (beyond, refusal) = (count, reason);

@@ -1,5 +1,6 @@
 //! Where and how a command runs.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,6 +12,7 @@ use crate::engine::Engine;
 use crate::lang::check::{self, Program};
 pub use crate::lang::spec::DEFAULT_DATA;
 use crate::lang::spec::Device;
+use crate::monitor::{LiveFile, Observer, Prometheus};
 use crate::result::Progress;
 use crate::run::{Session, simulate};
 
@@ -25,6 +27,8 @@ pub struct RunOptions {
     pub(super) traces: bool,
     pub(super) out: Option<PathBuf>,
     pub(super) saves_dlio_summary: bool,
+    pub(super) label: Option<String>,
+    pub(super) observers: Vec<Arc<dyn Observer>>,
     /// If this is set, the run is simulated, and nothing is read or written.
     pub(super) simulation: Option<Simulation>,
 }
@@ -58,6 +62,8 @@ impl RunOptions {
             traces: false,
             out: None,
             saves_dlio_summary: false,
+            label: None,
+            observers: Vec::new(),
             simulation: None,
         }
     }
@@ -102,6 +108,27 @@ impl RunOptions {
     pub fn dlio_summary(mut self, is_wanted: bool) -> Self {
         self.saves_dlio_summary = is_wanted;
         self
+    }
+
+    /// Gives the result a name for what was tested, such as `Array B, firmware 7.2`.
+    #[must_use]
+    pub fn label(mut self, text: impl Into<String>) -> Self {
+        self.label = Some(text.into());
+        self
+    }
+
+    /// Opens a file that gets a `LiveRecord` each second. Its extension is `.jsonl` or `.csv`.
+    pub fn live(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.observers.push(Arc::new(LiveFile::open(path.as_ref())?));
+        Ok(self)
+    }
+
+    /// Serves the same records to Prometheus until the options are dropped, and returns the address that it listens on.
+    pub fn prometheus(mut self, address: &str) -> Result<(Self, SocketAddr), Error> {
+        let server = Prometheus::serve(address)?;
+        let address = server.address;
+        self.observers.push(Arc::new(server));
+        Ok((self, address))
     }
 
     /// `data` is the options' location, once it has been checked.

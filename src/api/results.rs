@@ -14,9 +14,10 @@ use crate::compiler::{Compiler, Error};
 use crate::infer;
 use crate::interop::results::{damaged, read_bounded};
 use crate::report::html;
-use crate::result::{Comparison, Finding, JobComparison, RunResult};
+use crate::result::{Comparison, Finding, JobComparison, RunResult, Search};
 
 const COMPARISON: &str = "comparison.html";
+const OVERVIEW: &str = "overview.html";
 
 /// Shows how two runs or series differ. Each path is a `result.json` or a directory. `max_regression` is the share by
 /// which B may be worse. Notes about files that were left out are added to `notes`.
@@ -70,8 +71,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// The report of a run, a series, a search, a sweep or a recording. Notes about what was left out are added to
-    /// `notes`.
+    /// The report of a run, a series, a search, a sweep, a recording, or a folder of different runs. Notes about what
+    /// was left out are added to `notes`.
     pub fn of(results: &Path, notes: &mut Vec<Finding>) -> Result<Self, Error> {
         let has_usual_name = [RESULT, MANIFEST, SERIES].iter().any(|name| results.ends_with(name));
         let usual_path = if results.is_dir() || has_usual_name {
@@ -80,6 +81,18 @@ impl Report {
             results.with_extension("html")
         };
         Ok(Self { html: page(results, notes)?, usual_path })
+    }
+
+    /// One report for the results at several paths. Two runs or series of one workload are compared. Any other results
+    /// get a page with a summary of what they say about the storage.
+    pub fn of_several(paths: &[PathBuf], notes: &mut Vec<Finding>) -> Result<Self, Error> {
+        let loaded = paths.iter().map(|path| load(path, notes)).collect::<Result<Vec<_>, _>>()?;
+        if let [a, b] = &loaded[..]
+            && a.iter().chain(b).all(|run| run.workload == a[0].workload)
+        {
+            return Ok(Self::of_comparison(&comparing::compare([(&paths[0], a), (&paths[1], b)], None)?));
+        }
+        Ok(Self { html: overview(paths.iter().map(PathBuf::as_path).zip(&loaded))?, usual_path: OVERVIEW.into() })
     }
 
     /// The report of a comparison.
@@ -117,10 +130,12 @@ fn page(path: &Path, notes: &mut Vec<Finding>) -> Result<String, Diagnostic> {
     let search = folder_of(path).join(MAX);
     let minimum = folder_of(path).join(MIN);
     let is_of_folder = path.is_dir() || path.ends_with(RESULT);
-    match &load(path, notes)?[..] {
+    let loaded = load(path, notes)?;
+    match &loaded[..] {
         [run] if is_of_folder && search.is_file() => Ok(html::search(&load_search(&search)?, run)),
         [run] if is_of_folder && minimum.is_file() => Ok(html::minimum(&load_search(&minimum)?, run)),
         [run] => Ok(html::run(run)),
+        runs if runs.iter().any(|run| run.workload != runs[0].workload) => overview([(path, &loaded)].into_iter()),
         runs => {
             comparing::check_alike(path, runs)?;
             let lint = (!runs[0].simulated).then(|| Compiler::new().audit(folder_of(path))).transpose();
@@ -129,6 +144,22 @@ fn page(path: &Path, notes: &mut Vec<Finding>) -> Result<String, Diagnostic> {
             Ok(html::series(runs, lint.as_ref()))
         }
     }
+}
+
+/// The page of the runs that were loaded from each path.
+fn overview<'a>(loaded: impl Iterator<Item = (&'a Path, &'a Vec<RunResult>)>) -> Result<String, Diagnostic> {
+    let mut found: Vec<(&RunResult, Option<Search>)> = Vec::new();
+    for (path, runs) in loaded {
+        for run in runs {
+            let folder = if runs.len() == 1 { folder_of(path).into() } else { path.join(&run.name) };
+            let search = Some(folder.join(MAX)).filter(|file| file.is_file()).map(|file| load_search::<Search>(&file));
+            let is_of_run = |search: &Search| {
+                search.result.as_ref().is_some_and(|confirmed| confirmed.started_at == run.started_at)
+            };
+            found.push((run, search.transpose()?.filter(is_of_run)));
+        }
+    }
+    Ok(html::overview(&Vec::from_iter(found.iter().map(|(run, search)| html::Entry { run, search: search.as_ref() }))))
 }
 
 /// Loads the runs at `path`. If a folder has a current result, the earlier results that it has kept are ignored.

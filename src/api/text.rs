@@ -11,7 +11,7 @@ use crate::base::{human, json};
 use crate::compiler::Error;
 use crate::report;
 use crate::result::{
-    BundledList, Comparison, DataChanges, JobComparison, Lint, Minimum, RunResult, Search, Status, Sweep,
+    BundledList, Comparison, DataChanges, JobComparison, Lint, LiveRecord, Minimum, RunResult, Search, Status, Sweep,
 };
 
 /// Writes each control character other than a line break or a tab as an escape, so that a terminal does not obey it.
@@ -49,6 +49,13 @@ pub fn shell_word(word: &str) -> String {
 /// A rate such as `1.25 GB/s`.
 pub fn bandwidth(bytes_per_second: f64) -> String {
     human::bandwidth(bytes_per_second)
+}
+
+impl LiveRecord {
+    /// The record's figures on one line, such as `1.2 GB/s · 1,150 IOPS · p50 2 ms · p99 9 ms · AU 97%`.
+    pub fn to_text(&self) -> String {
+        report::long_run::live(self)
+    }
 }
 
 impl Saved<RunResult> {

@@ -62,8 +62,10 @@ impl From<Error> for End {
     }
 }
 
+/// A `max_p99` counts as a floor.
 fn has_floor(phase: &BoundPhase) -> bool {
     phase.steps.as_ref().is_some_and(|steps| steps.min_au.is_some())
+        || phase.max_p99.or(phase.group.as_ref().and_then(|(group, _)| group.max_p99)).is_some()
 }
 
 impl<'a> Trials<'a> {
@@ -85,7 +87,7 @@ impl<'a> Trials<'a> {
                     "choose one job with `--workload`, or vary the jobs with `wlrun sweep`".into()
                 }
                 Some(path) => format!("add `--set {path}=90%`"),
-                None => "give a phase `batch`, `compute` and `min_au`".into(),
+                None => "give a phase `batch`, `compute` and `min_au`, or a `max_p99`".into(),
             };
             let error =
                 Diagnostic::new(Code::MissingField, format!("`{}` has no phase with an AU floor to hold", spec.name));
@@ -118,9 +120,23 @@ impl<'a> Trials<'a> {
 
     /// The lowest of the metrics that must reach the floor. A rule book does not count goodput, and a short run's
     /// goodput is lower than the full run's will be.
-    pub fn share_fed(&self, trial: &Trial) -> f64 {
+    fn share_fed(&self, trial: &Trial) -> f64 {
         let goodput = if trial.full && self.workload.spec.rules.is_none() { trial.goodput } else { None };
         trial.supply.into_iter().chain(goodput).fold(trial.au, f64::min)
+    }
+
+    /// How well the trial did against its tightest target, up to 1, and the least value that meets that target. While
+    /// the storage is the limit, the first number falls as the load rises.
+    pub fn standing(&self, trial: &Trial) -> (f64, f64) {
+        let of_au = (self.share_fed(trial), trial.min_au);
+        let Some((p99, target)) = trial.p99.zip(trial.max_p99) else { return of_au };
+        // A latency of half the target or less counts as 1.
+        let of_latency = ((0.5 * target / p99).min(1.0), 0.5);
+        if trial.has_only_latency_target() || of_latency.0 / of_latency.1 < of_au.0 / of_au.1 {
+            of_latency
+        } else {
+            of_au
+        }
     }
 
     /// Returns the workload with the candidate's settings, and the other settings that were changed for it. Fails if it has too
@@ -216,11 +232,13 @@ impl<'a> Trials<'a> {
             options =
                 writers.chain(self.phases_with_floor()).fold(options, |options, phase| options.phase(&phase.name));
             let caps = self.phases_with_floor().filter_map(|phase| {
-                let steps = phase.steps.as_ref()?;
+                let step = match &phase.steps {
+                    Some(steps) => steps.mean_time()? / 1e9,
+                    None => phase.nesting.is_none().then_some(0.0)?,
+                };
                 let ahead = phase.batches_ahead().saturating_add(steps_ahead_in_service(&workload, phase));
-                let wanted = (STEPS_PER_PREFETCH as f64 * (ahead as f64 + 1.0) * steps.mean_time()? / 1e9)
-                    .clamp(MIN_TRIAL, MAX_TRIAL);
-                let wanted = wanted.max(4.0 * steps.mean_time()? / 1e9) + phase.warmup().seconds();
+                let wanted = (STEPS_PER_PREFETCH as f64 * (ahead as f64 + 1.0) * step).clamp(MIN_TRIAL, MAX_TRIAL);
+                let wanted = wanted.max(4.0 * step) + phase.warmup().seconds();
                 let time = Quantity::new(wanted.ceil() as i128, Dimension::TIME);
                 let is_shorter = phase.duration.is_none_or(|duration| duration.seconds() > time.to_f64());
                 is_shorter.then(|| format!("{}={time}", spec.path_of_field(phase, "duration")))
@@ -251,23 +269,35 @@ impl<'a> Trials<'a> {
                 supply: phase.supply,
                 inconclusive: phase.inconclusive,
                 min_au: phase.min_au.unwrap_or(0.0),
+                p99: phase.max_p99.and(phase.judged_p99()).map(|(p99, _)| p99),
+                max_p99: phase.max_p99,
                 bytes_per_second: phase.bytes_per_second.unwrap_or(0.0),
                 cause: phase.diagnosis.as_ref().map(|diagnosis| diagnosis.cause),
                 sets: sets.clone(),
             };
-            let is_earned =
-                if is_full { phase.au_met == Some(true) } else { phase.inconclusive != Some(Doubt::WarmNames) };
-            let is_held = self.share_fed(&trial) >= trial.min_au && is_earned;
+            let is_earned = if is_full {
+                !phase.falls_short()
+            } else {
+                !matches!(phase.inconclusive, Some(Doubt::WarmNames | Doubt::Errors))
+            };
+            let (standing, needed) = self.standing(&trial);
+            let is_held = standing >= needed && is_earned;
             Trial { held: Some(is_held), ..trial }
         };
         let trials = run
             .phases
             .iter()
             .filter(|result| {
-                self.phases_with_floor().any(|phase| *phase.outer_name() == result.name) && result.epochs_run > 0
+                let is_judged = |phase: &BoundPhase| *phase.outer_name() == result.name || phase.name == result.name;
+                self.phases_with_floor().any(is_judged)
+                    && result.min_au.or(result.max_p99).is_some()
+                    && result.epochs_run > 0
             })
             .map(trial);
-        let margin = |trial: &Trial| self.share_fed(trial) - trial.min_au;
+        let margin = |trial: &Trial| {
+            let (standing, needed) = self.standing(trial);
+            standing - needed
+        };
         let worst = trials.min_by(|a, b| a.held.cmp(&b.held).then(margin(a).total_cmp(&margin(b))));
         let never = || {
             Diagnostic::new(Code::MissingField, "no phase with an AU floor ever runs").help("choose one with `--phase`")

@@ -96,7 +96,13 @@ impl Launch {
         if workload.uses_mpiio() && !self.hosts.has_joined() {
             self.start_mpi(&running.launching)?;
         }
-        Ok(self.options(shared.data()).engine(running.engine))
+        let mut options = self.options(shared.data()).engine(running.engine);
+        if let Some(address) = &running.prometheus {
+            let (serving, address) = options.prometheus(address)?;
+            output::note(&format!("serving metrics at http://{address}/metrics\n"));
+            options = serving;
+        }
+        running.live.iter().try_fold(options, RunOptions::live)
     }
 
     pub fn simulation(&self, shared: &Shared, storage: Option<&Path>) -> Result<RunOptions, Error> {

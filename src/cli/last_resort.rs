@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use wlrun::{Error, process};
 
-use super::output;
+use super::{output, progress};
 
 /// How often a waiting thread looks at its flag.
 const TICK: Duration = Duration::from_millis(50);
@@ -66,15 +66,32 @@ fn end(ending: &OnceLock<ExitMessage>) {
     unsafe { libc::_exit((*status).into()) }
 }
 
-/// From here on, Ctrl-C and SIGTERM ask the work to stop. If it does not, the process ends all the same.
+/// Whether the process was started with a signal ignored, as `nohup` starts it with SIGHUP.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only reads the current one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// From here on, Ctrl-C, SIGTERM and SIGHUP ask the work to stop. If it does not, the process ends all the same.
 pub fn catch_signals() -> Result<Arc<AtomicBool>, Error> {
     let cancel = Arc::<AtomicBool>::default();
     // MPI also sets `cancel` for a fault on another host, and then has its own ways to end.
     let signalled = Arc::<AtomicBool>::default();
     let failed = |error| Error::failure(format!("cannot handle signals: {error}"));
+    let mut flags = vec![(SIGUSR1, progress::IS_STATE_WANTED.clone())];
     // Past `ulimit -f`, a write should fail like any other instead of killing the process.
-    let flags = [&cancel, &signalled].into_iter().flat_map(|flag| [(SIGINT, flag.clone()), (SIGTERM, flag.clone())]);
-    for (signal, flag) in flags.chain([(SIGXFSZ, Arc::default())]) {
+    flags.push((SIGXFSZ, Arc::default()));
+    let mut stopping = vec![SIGINT, SIGTERM];
+    if !is_ignored(SIGHUP) {
+        stopping.push(SIGHUP);
+        flags.push((SIGHUP, output::HAS_HUNG_UP.clone()));
+    }
+    flags.extend(stopping.into_iter().flat_map(|signal| [(signal, cancel.clone()), (signal, signalled.clone())]));
+    for (signal, flag) in flags {
         signal_hook::flag::register(signal, flag).map_err(failed)?;
     }
     let watcher = std::thread::Builder::new().name("wlrun-signals".into()).spawn(move || watch(&signalled));

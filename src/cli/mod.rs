@@ -50,6 +50,13 @@ fn run(command: &Command) -> u8 {
         last_resort::prepare(None);
         return launch.follow();
     }
+    if matches!(
+        command,
+        Command::Exec(_) | Command::Gen(_) | Command::Clean(_) | Command::Probe(_) | Command::Simulate(_)
+    ) || matches!(command, Command::Max(_) | Command::Min(_) | Command::Sweep(_))
+    {
+        progress::start_status_lines();
+    }
     let status = lead(command, &mut launch, joined);
     launch.end(status);
     status

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 use serde_json::json;
@@ -10,12 +11,14 @@ use wlrun::{Error, Finding};
 
 use super::args::Format;
 
-/// The exit status after Ctrl-C or SIGTERM.
+/// The exit status after Ctrl-C, SIGTERM or SIGHUP.
 pub const INTERRUPTED: u8 = 130;
 /// The most errors that are shown on a screen. The JSON output has all of them.
 const MAX_SHOWN: usize = 50;
 
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+/// SIGHUP sets this flag. Nobody reads the output any more, so a failure to print must not keep a result from being saved.
+pub static HAS_HUNG_UP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// A command's exit status, or why it has no result.
 pub type Outcome = Result<u8, Error>;
@@ -109,7 +112,7 @@ pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(
     HAS_PRINTED.store(true, Relaxed);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match content(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe && !HAS_HUNG_UP.load(Relaxed) => {
             Err(Error::io("write to", "stdout".as_ref(), &error))
         }
         _ => Ok(()),

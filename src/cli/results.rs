@@ -44,12 +44,12 @@ pub fn compare(args: &CompareArgs) -> Outcome {
 
 pub fn report(args: &ReportArgs) -> Outcome {
     let mut notes = Vec::new();
-    let report = match &args.other {
-        Some(other) if has_recording(&args.results, other) => {
+    let report = match &args.others[..] {
+        [] => Report::of(&args.results, &mut notes),
+        [other] if has_recording(&args.results, other) => {
             wlrun::compare_with_job(&args.results, other, &mut notes).map(|both| Report::of_job_comparison(&both))
         }
-        Some(other) => wlrun::compare(&args.results, other, None, &mut notes).map(|both| Report::of_comparison(&both)),
-        None => Report::of(&args.results, &mut notes),
+        others => Report::of_several(&[std::slice::from_ref(&args.results), others].concat(), &mut notes),
     };
     output::show(&notes);
     let report = report?;

@@ -114,10 +114,10 @@ fn run_once(workload: &Workload, options: &RunOptions, shared: &Shared) -> Resul
 
 /// Shows a command's events. The progress bar is cleared before anything is printed, and when the listener is dropped.
 fn listener(shared: &Shared) -> impl FnMut(Event) -> Result<(), Error> {
-    let mut bar = Bar::default();
+    let bar = Bar;
     move |event| {
         if !matches!(event, Event::Progress(_)) {
-            bar = Bar::default();
+            bar.clear();
         }
         match event {
             Event::Progress(progress) => bar.show(progress),

@@ -1,17 +1,42 @@
 //! Heartbeats between the first host and each other host. Unlike a collective call, they show which host is missing.
+//!
+//! A heartbeat to the first host may carry a *bulletin*, which is a few bytes of news that need no answer.
 
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::mpi::{Call, Mpi};
 use crate::base::diagnostic::{Code, Diagnostic};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-const MESSAGE_BYTES: usize = 2048;
+const MESSAGE_BYTES: usize = 4096;
+pub const MAX_BULLETIN_BYTES: usize = MESSAGE_BYTES - 1;
+/// While the first host does not take its messages, a host keeps at most this many bulletins for it.
+const MAX_WAITING_BULLETINS: usize = 4096;
 
 /// The values of a message's first byte. `FAULT` is followed by the code, message and help, with a zero after each.
 const ALIVE: u8 = 0;
 const FAULT: u8 = 1;
 const FAREWELL: u8 = 2;
+const BULLETIN: u8 = 3;
+
+/// On the first host, the bulletins that have arrived. On any other host, the bulletins that wait to be sent.
+#[derive(Default)]
+pub struct Bulletins(Mutex<VecDeque<Vec<u8>>>);
+
+impl Bulletins {
+    pub fn queue(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn post(&self, bytes: Vec<u8>) {
+        let mut queue = self.queue();
+        if queue.len() < MAX_WAITING_BULLETINS && bytes.len() <= MAX_BULLETIN_BYTES {
+            queue.push_back(bytes);
+        }
+    }
+}
 
 pub struct Heartbeat {
     peers: Vec<Peer>,
@@ -25,6 +50,18 @@ struct Peer {
     receiving: Option<u64>,
     sending: Option<u64>,
     is_farewell_sent: bool,
+}
+
+impl Peer {
+    /// Whether the last message to the peer is on its way.
+    fn has_sent(&mut self, mpi: &mut dyn Mpi) -> Result<bool, String> {
+        if let Some(ticket) = self.sending
+            && mpi.poll(ticket)?.is_some()
+        {
+            self.sending = None;
+        }
+        Ok(self.sending.is_none())
+    }
 }
 
 pub enum Trouble {
@@ -65,6 +102,7 @@ impl Heartbeat {
         fault: Option<&Diagnostic>,
         is_leaving: bool,
         timeout: Duration,
+        bulletins: &Bulletins,
     ) -> Result<Option<Trouble>, String> {
         let now = Instant::now();
         let mut reported = None;
@@ -80,17 +118,26 @@ impl Heartbeat {
                 peer.last_heard = now;
                 peer.receiving = (message[0] != FAREWELL).then(|| mpi.start(next)).transpose()?;
                 reported = reported.or((message[0] == FAULT).then(|| decode(&message[1..])));
+                if message[0] == BULLETIN {
+                    bulletins.queue().push_back(message[1..].to_vec());
+                }
             }
             if was_paused {
                 peer.last_heard = now;
             }
-            if peer.sending.map(|ticket| mpi.poll(ticket)).transpose()?.is_some_and(|ended| ended.is_some()) {
-                peer.sending = None;
-            }
-            if peer.sending.is_none() && !peer.is_farewell_sent {
-                let bytes = fault.map_or(vec![if is_leaving { FAREWELL } else { ALIVE }], encode);
+            while peer.has_sent(mpi)? && !peer.is_farewell_sent {
+                let bulletin = if peer.index == 0 && fault.is_none() { bulletins.queue().pop_front() } else { None };
+                let bytes = match (fault, bulletin) {
+                    (Some(fault), _) => encode(fault),
+                    (_, Some(bulletin)) => [&[BULLETIN], &bulletin[..]].concat(),
+                    _ => vec![if is_leaving { FAREWELL } else { ALIVE }],
+                };
                 peer.is_farewell_sent = bytes[0] == FAREWELL;
+                let has_more = bytes[0] == BULLETIN && !bulletins.queue().is_empty();
                 peer.sending = Some(mpi.start(Call::Send { to: peer.index, bytes })?);
+                if !has_more {
+                    break;
+                }
             }
         }
         let silent: Vec<usize> =

@@ -26,6 +26,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, TICK};
 pub use files::{File, Files};
+pub use heartbeat::MAX_BULLETIN_BYTES;
 pub use launcher::{Launch, Launched, check_joinable, detect, launched, prepare_environment};
 use mpi::Call;
 pub use mpi::NOTE_BYTES;
@@ -97,6 +98,7 @@ impl Comm {
             cancel: cancel.clone(),
             names: OnceLock::new(),
             timeout,
+            bulletins: Default::default(),
         });
         let (requests, inbox) = mpsc::channel();
         let (started, start) = mpsc::channel();
@@ -297,6 +299,19 @@ impl Comm {
         health.fail(Diagnostic { message, ..error.clone() });
         _ = requests.send(Request::Alert);
         health.fault.get().cloned().unwrap_or(error)
+    }
+
+    /// Sends news to the first host with the next heartbeat. The news is dropped after a fault.
+    pub fn send_bulletin(&self, bytes: Vec<u8>) {
+        if let Some(world) = &self.world {
+            world.health.bulletins.post(bytes);
+        }
+    }
+
+    /// On the first host, takes the bulletins that have arrived. Each may be followed by zeros.
+    pub fn take_bulletins(&self) -> Vec<Vec<u8>> {
+        let first = self.world.as_ref().filter(|world| world.index == 0);
+        first.map_or(Vec::new(), |world| world.health.bulletins.queue().drain(..).collect())
     }
 
     pub fn has_lost_the_first(&self) -> bool {

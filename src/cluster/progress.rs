@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::heartbeat::{Heartbeat, Trouble};
+use super::heartbeat::{Bulletins, Heartbeat, Trouble};
 use super::mpi::{Call, Mpi, Note};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
@@ -44,6 +44,7 @@ pub struct Health {
     pub cancel: Cancel,
     pub names: OnceLock<Vec<String>>,
     pub timeout: Duration,
+    pub bulletins: Bulletins,
 }
 
 impl Health {
@@ -116,7 +117,7 @@ fn run(
         if leave.is_some() && health.fault.get().is_none() {
             heartbeat.hurry();
         }
-        match heartbeat.beat(mpi, health.fault.get(), leave.is_some(), health.timeout)? {
+        match heartbeat.beat(mpi, health.fault.get(), leave.is_some(), health.timeout, &health.bulletins)? {
             Some(Trouble::Reported(fault)) => health.fail(fault),
             Some(Trouble::Silent(hosts)) => {
                 health.is_cut_off.store(!is_first, Relaxed);

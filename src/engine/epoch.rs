@@ -23,6 +23,7 @@ use crate::base::units::{AtomicNanos, Nanos};
 use crate::cluster::Comm;
 use crate::format::{Corruption, Decoded};
 use crate::lang::spec::{Arrivals, Cadence, Rate};
+use crate::monitor::PhaseMeters;
 use crate::plan::{Epoch, Schedule};
 use crate::storage::Directory;
 
@@ -55,6 +56,8 @@ pub struct PhaseHooks {
     pub all_hosts: Option<Comm>,
     pub service: Option<ServiceContext>,
     pub trace: Option<Arc<Trace>>,
+    /// The meters that the monitor reads. The members of a group share them, and a simulation has none.
+    pub meters: Arc<PhaseMeters>,
     /// The ranks that a simulation runs. If this is set, no bytes are generated or moved.
     pub sampled_ranks: Option<Vec<u64>>,
     /// The files that the ranks have opened under `open = at_start`.
@@ -369,6 +372,7 @@ impl EpochState {
         let mut steps = steps.into_iter();
         for (rank, state) in ranks.iter_mut().zip(self.stepping_ranks()) {
             rank.steps = steps.next();
+            rank.void_unsynced_writes();
             rank.claimed_units = state.claimed_units();
             let finished_at = rank.counters.finished_at.max(rank.steps.map_or(Nanos::ZERO, |steps| steps.last_end));
             rank.counters.finished_at = finished_at.saturating_sub(self.adjusted_start());

@@ -140,7 +140,12 @@ impl EventLoop {
         for completion in self.completions.drain(..) {
             resources.runnable.push(completion.tag.worker);
             let worker = &mut self.workers[completion.tag.worker as usize];
-            worker.complete(completion, &mut Context::of(worker, state, resources, self.is_capped))?;
+            // A worker that has counted an error yields, and is already queued to go on.
+            if let failed @ Err(Stop::Failed(_)) =
+                worker.complete(completion, &mut Context::of(worker, state, resources, self.is_capped))
+            {
+                return failed;
+            }
         }
         for mail in self.mail.drain(..) {
             let (Message::Woken(index) | Message::Decoded(index, ..) | Message::Computed(index, _)) = mail;
@@ -201,6 +206,9 @@ impl EventLoop {
             let report = &mut tally[member][worker.rank];
             report.counters.add(&worker.counted());
             report.stop_points.extend(worker.stop_point());
+            if let Some(losses) = worker.losses() {
+                report.losses.get_or_insert_default().add(losses);
+            }
             // What the loop counts as a whole goes to its first rank.
             if index == 0 {
                 report.counters.event_loop_time += time.saturating_sub(self.resources.cpu.used_in_epoch);

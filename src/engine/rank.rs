@@ -38,11 +38,13 @@ pub struct Rank {
     extras: OnceLock<Box<Extras>>,
 }
 
-/// What only the ranks of a `write` or a `list` need. It is made on first use, because a host may have 100,000 ranks.
+/// What only a `write`, a `list` or a rank with errors needs. It is made on first use, because a host may have 100,000 ranks.
 #[derive(Default)]
 struct Extras {
     unsynced: Mutex<Unsynced>,
     walk: Walk,
+    /// The samples that are in the window although they were lost, and that no step has left out yet.
+    lost_samples: AtomicU64,
 }
 
 /// Worker `w` takes the units `w`, `w + workers` and so on. The workers are numbered as they claim their first units.
@@ -186,6 +188,20 @@ impl Rank {
 
     fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
+    }
+
+    /// Call this before delivering lost samples. They keep the stream's positions whole, and get no compute time.
+    pub fn lose_samples(&self, samples: u64) {
+        self.extras().lost_samples.fetch_add(samples, Relaxed);
+    }
+
+    /// Returns how many samples of a batch the step must leave out. Only the stepper calls this.
+    #[inline]
+    pub fn take_lost_samples(&self, batch: u64) -> u64 {
+        let Some(extras) = self.extras.get() else { return 0 };
+        let lost = extras.lost_samples.load(Relaxed).min(batch);
+        extras.lost_samples.fetch_sub(lost, Relaxed);
+        lost
     }
 
     pub fn walk(&self) -> &Walk {

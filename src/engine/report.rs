@@ -1,5 +1,7 @@
 //! What the threads report at the end of an epoch.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::object_cache::CacheFigures;
@@ -8,8 +10,9 @@ use super::stats::Counters;
 use super::stepper::RankSteps;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise;
-use crate::base::units::Nanos;
+use crate::base::units::{Bytes, Nanos};
 use crate::plan::{self, Counts, Epoch, Measure, Piece};
+use crate::result::Errors;
 
 /// The point at which the deadline stopped a unit: its first `pieces` are done, and the next piece up to `offset`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -50,12 +53,54 @@ pub struct RankReport {
     pub steps: Option<RankSteps>,
     pub claimed_units: u64,
     pub(super) stop_points: Vec<StopPoint>,
+    /// This is set if an operation failed under `on_error = count`.
+    pub losses: Option<Box<Losses>>,
+}
+
+/// What workers have given up after errors.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Losses {
+    pub errors: Errors,
+    /// The units that were to change the data. Lost reads are only counted.
+    pub(super) units: BTreeSet<u64>,
+    /// Whether a sync or a close failed that covered more than one unit, so that any of the rank's writes may be lost.
+    pub(super) has_failed_sync: bool,
+}
+
+impl Losses {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.errors.add(&other.errors);
+        self.units.extend(&other.units);
+        self.has_failed_sync |= other.has_failed_sync;
+    }
+}
+
+impl RankReport {
+    /// Counts none of the rank's writes if nobody can tell which of them were stored.
+    pub(super) fn void_unsynced_writes(&mut self) {
+        if let Some(losses) = self.losses.as_mut().filter(|losses| losses.has_failed_sync) {
+            let counters = &mut self.counters;
+            losses.errors.lost_samples += std::mem::take(&mut counters.samples);
+            counters.payload = Bytes::ZERO;
+            counters.overhead = Bytes::ZERO;
+            counters.requests = 0;
+        }
+    }
+
+    fn has_lost(&self, unit: u64) -> bool {
+        self.losses.as_ref().is_some_and(|losses| losses.has_failed_sync || losses.units.contains(&unit))
+    }
 }
 
 impl EpochReport {
     /// The reports of those who made the requests: the ranks, or the workers of a service.
     pub fn readers(&self) -> &[RankReport] {
         self.service.as_ref().map_or(&self.ranks, |service| &service.readers)
+    }
+
+    /// Whether an operation failed under `on_error = count`.
+    pub fn has_errors(&self) -> bool {
+        self.ranks.iter().any(|rank| rank.losses.is_some())
     }
 
     /// The epoch's time with all its stalls.
@@ -81,7 +126,7 @@ impl EpochReport {
 
     /// Fails if the epoch ran to its end, and its counts are not the planned ones. The report must have all ranks.
     pub fn check_against_plan(&self, epoch: &Epoch) -> Result<(), Diagnostic> {
-        if self.is_capped || self.ranks.iter().any(|rank| !rank.stop_points.is_empty()) {
+        if self.is_capped || self.has_errors() || self.ranks.iter().any(|rank| !rank.stop_points.is_empty()) {
             return Ok(());
         }
         let mut counted = Counts::default();
@@ -103,7 +148,8 @@ impl EpochReport {
         Ok(())
     }
 
-    /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short.
+    /// Each piece that was moved, with the offset at which it stopped if the deadline cut it short. A piece of a
+    /// lost unit counts as begun, and as stopped at offset 0.
     pub fn pieces_done(&self, epoch: &Epoch) -> impl Iterator<Item = (Piece, Option<u64>)> {
         (0..).zip(&self.ranks).flat_map(|(number, rank)| {
             let list = epoch.share(number).list;
@@ -113,6 +159,7 @@ impl EpochReport {
                 (0..list.amount_in(Measure::Pieces, unit))
                     .map(move |position| (position, list.piece(unit, position)))
                     .map_while(move |(position, piece)| match stop_point {
+                        _ if rank.has_lost(unit) => Some((piece, Some(0))),
                         Some(stop_point) if position >= stop_point.pieces => {
                             (position == stop_point.pieces).then_some((piece, Some(stop_point.offset)))
                         }

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
+use std::sync::Arc;
 
 use super::cpu::LoopCpu;
 use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
-use crate::base::units::{Bytes, Nanos};
+use crate::base::units::Nanos;
+use crate::monitor::Meter;
 use crate::storage::{Backend, Buffer};
 
 pub struct LoopResources {
@@ -26,8 +28,7 @@ pub struct LoopResources {
     pub cpu: LoopCpu,
     /// Scratch space for a file's name.
     pub name: String,
-    /// Payload and samples since the phase began, for the progress display.
-    pub progress: (Bytes, u64),
+    pub meter: Arc<Meter>,
     buffers: Vec<Buffer>,
     /// Whether the limit on open files leaves fewer file slots than workers. If so, a worker that has nothing in flight
     /// closes its file.
@@ -74,7 +75,7 @@ impl LoopResources {
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
             cpu: LoopCpu::default(),
             name: String::new(),
-            progress: (Bytes::ZERO, 0),
+            meter: Arc::default(),
             buffers: Vec::new(),
             slots_are_scarce: file_slots < workers,
             free_slots: file_slots,

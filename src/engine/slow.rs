@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::units::Nanos;
 
 /// An operation that takes less time than this never counts as an outage.
-const MIN_LATENCY: Nanos = Nanos(250_000_000);
+pub const MIN_LATENCY: Nanos = Nanos(250_000_000);
 const MAX_KEPT: usize = 256;
 
 /// The start and end of each slow operation, in phase time and in order. If operations overlap, only the slowest is
@@ -14,15 +14,7 @@ const MAX_KEPT: usize = 256;
 pub struct SlowOperations(Vec<(Nanos, Nanos)>);
 
 impl SlowOperations {
-    #[inline]
-    pub fn record(&mut self, end: Nanos, latency: Nanos) {
-        if latency >= MIN_LATENCY {
-            self.insert(end.saturating_sub(latency), end);
-        }
-    }
-
-    #[cold]
-    fn insert(&mut self, start: Nanos, end: Nanos) {
+    pub fn insert(&mut self, start: Nanos, end: Nanos) {
         let overlaps = |other: &(Nanos, Nanos)| other.0 < end && start < other.1;
         if self.0.iter().any(|other| overlaps(other) && other.1 - other.0 >= end - start) {
             return;

@@ -24,6 +24,8 @@ use crate::result::{Event, EventKind};
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RankSteps {
     pub steps: u64,
+    /// The samples that the steps left out, because their reads failed.
+    pub lost_samples: u64,
     pub first_end: Nanos,
     pub last_end: Nanos,
     /// `compute` and the waits leave out the first step, which has nothing prefetched.
@@ -53,11 +55,20 @@ impl RankSteps {
     }
 
     pub fn au(&self) -> Option<f64> {
-        (self.steps >= 2 && !self.compute.is_zero()).then(|| self.compute.ratio(self.elapsed()))
+        let has_compute = !self.compute.is_zero() || self.lost_samples > 0;
+        (self.steps >= 2 && has_compute).then(|| self.compute.ratio(self.elapsed().max(Nanos(1))))
     }
 
-    pub fn steps_per_second(&self) -> Option<f64> {
-        (self.steps >= 2 && !self.elapsed().is_zero()).then(|| (self.steps - 1) as f64 * 1e9 / self.elapsed().as_f64())
+    /// The samples that the steps have consumed.
+    pub fn samples(&self, batch: u64) -> u64 {
+        self.steps * batch - self.lost_samples
+    }
+
+    /// The rate of samples without the first step.
+    pub fn samples_per_second(&self, batch: u64) -> Option<f64> {
+        let per_step = batch as f64 - self.lost_samples as f64 / self.steps as f64;
+        (self.steps >= 2 && !self.elapsed().is_zero())
+            .then(|| (self.steps - 1) as f64 * 1e9 / self.elapsed().as_f64() * per_step)
     }
 
     fn elapsed(&self) -> Nanos {
@@ -282,8 +293,12 @@ impl Stepper {
             self.starving[rank] = true;
             return;
         };
-        let compute = self.spec.compute.draw_time(self.compute_key, step) + self.spec.all_reduce;
+        let mut compute = self.spec.compute.draw_time(self.compute_key, step) + self.spec.all_reduce;
         let rank_steps = &mut self.ranks[rank];
+        if let lost @ 1.. = self.state.stepping_ranks()[rank].take_lost_samples(self.spec.batch) {
+            compute = Nanos::round(compute.as_f64() * (1.0 - lost as f64 / self.spec.batch as f64));
+            rank_steps.lost_samples += lost;
+        }
         let on_host = free_at.max(ready_at);
         let on_device = ready_at.max(rank_steps.last_start).saturating_add(self.state.context.hooks.delivery);
         let start = on_host.saturating_add(self.spec.handover).max(on_device);
@@ -294,6 +309,7 @@ impl Stepper {
             trace.add(|| Event { rank, start: start.get(), end: (start + compute).get(), what: EventKind::Step(step) });
         }
         rank_steps.add_busy(compute, self.state.warmup_left_at(start));
+        self.state.context.hooks.meters.begin_step(rank, start, compute);
         if step == 0 {
             rank_steps.first_wait = start - free_at;
             rank_steps.first_end = rank_steps.last_end;

@@ -3,7 +3,6 @@
 //! The threads are never joined. A thread that is stuck in the kernel is left behind, so that a failure or Ctrl-C ends
 //! the run at once.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -30,7 +29,6 @@ pub struct ThreadPool {
     mailboxes: Arc<Mailboxes>,
     epoch_senders: Vec<Sender<Arc<EpochState>>>,
     events: Receiver<Event>,
-    meters: Arc<[Meter]>,
     /// Set when the first epoch starts.
     deadline: Option<Nanos>,
     /// The phase time of all epochs so far.
@@ -58,21 +56,12 @@ pub trait Watcher {
     fn run_nested(&mut self, steps: u64) -> Result<Stall, Diagnostic>;
 }
 
-/// An event loop's progress, aligned so that it shares no cache line.
-#[derive(Default)]
-#[repr(align(128))]
-struct Meter {
-    bytes: AtomicU64,
-    samples: AtomicU64,
-}
-
 impl ThreadPool {
     pub fn start(members: Vec<(PhaseContext, Access)>, thread_layout: ThreadLayout) -> Result<Self, Diagnostic> {
         let (contexts, accesses): (Vec<_>, Vec<_>) =
             members.into_iter().map(|(context, access)| (Arc::new(context), access)).unzip();
         let context = &contexts[0];
         let mailboxes = Mailboxes::new(thread_layout.event_loops as usize);
-        let meters: Arc<[Meter]> = (0..thread_layout.event_loops).map(|_| Meter::default()).collect();
         let (report, events) = mpsc::channel();
         let mut epoch_senders = Vec::new();
         let mut spawn = |name: &str, work: ThreadBody| {
@@ -95,7 +84,6 @@ impl ThreadPool {
                 accesses: accesses.clone(),
                 context: context.clone(),
                 mailboxes: mailboxes.clone(),
-                meters: meters.clone(),
             };
             spawn("wlrun-io", Box::new(move |states, report| io_thread.work(&states, &report)))?;
         }
@@ -118,7 +106,6 @@ impl ThreadPool {
             mailboxes,
             epoch_senders,
             events,
-            meters,
             deadline: None,
             elapsed: Nanos::ZERO,
             current: Weak::new(),
@@ -139,9 +126,7 @@ impl ThreadPool {
 
     /// The payload and the samples moved since the phase began.
     pub fn progress(&self) -> (Bytes, u64) {
-        self.meters.iter().fold((Bytes::ZERO, 0), |sum, meter| {
-            (sum.0 + Bytes(meter.bytes.load(Relaxed)), sum.1 + meter.samples.load(Relaxed))
-        })
+        self.contexts[0].hooks.meters.progress()
     }
 
     /// Restarts `duration` at the next epoch.
@@ -160,6 +145,7 @@ impl ThreadPool {
         let members: Vec<_> = self.contexts.iter().zip(epochs.iter().map(Arc::as_ref)).collect();
         let state = EpochState::begin(&members, &self.mailboxes, self.elapsed, deadline);
         self.current = Arc::downgrade(&state);
+        state.context.hooks.meters.begin_epoch(state.start);
         for sender in &self.epoch_senders {
             _ = sender.send(state.clone());
         }
@@ -193,6 +179,7 @@ impl ThreadPool {
         {
             state.fail(interrupted);
         }
+        state.context.hooks.meters.end_epoch(state.context.clock.now());
         let tally = std::mem::take(&mut *locked(&state.tally));
         let mut reports = state.reports(tally, steps);
         for failure in reports.iter_mut().flat_map(|report| &mut report.failure) {
@@ -256,7 +243,6 @@ struct IoThread {
     accesses: Vec<Access>,
     context: Arc<PhaseContext>,
     mailboxes: Arc<Mailboxes>,
-    meters: Arc<[Meter]>,
 }
 
 impl IoThread {
@@ -275,6 +261,7 @@ impl IoThread {
         self.mailboxes.event_loops[self.index as usize].set_waker(backend.waker());
         let mut event_loop =
             EventLoop::new(self.index as usize, workers, phase, backend, self.thread_layout.file_slots_of(self.index));
+        event_loop.resources.meter = self.context.hooks.meters.event_loops[self.index as usize].clone();
         _ = report.send(Event::Started(Ok(())));
         for state in states {
             let start = host::thread_time();
@@ -286,13 +273,9 @@ impl IoThread {
     }
 
     fn work_epoch(&self, event_loop: &mut EventLoop, state: &EpochState) {
-        let meter = &self.meters[self.index as usize];
         event_loop.begin_epoch(state);
         loop {
-            let turn = event_loop.turn(state);
-            meter.bytes.store(event_loop.resources.progress.0.get(), Relaxed);
-            meter.samples.store(event_loop.resources.progress.1, Relaxed);
-            let waited = match turn {
+            let waited = match event_loop.turn(state) {
                 Turn::Finished => return,
                 Turn::Busy => event_loop.resources.backend.flush(),
                 Turn::Until(time) => event_loop.resources.backend.wait(until(time, state)),

@@ -75,6 +75,8 @@ pub struct WorkerSlot {
     /// The slot's latest turn in this epoch, even if that turn has ended.
     last_turn: Option<u64>,
     samples: TurnSamples,
+    /// Whether a member gave up its unit in the turn that is ending.
+    is_lost: bool,
     /// How many of the turn's operations have been assigned, and the member that is running the last of them.
     assigned: usize,
     busy: Option<usize>,
@@ -158,6 +160,7 @@ impl WorkerSlot {
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
             && group.turn_schedule.operation(turn, self.assigned).is_none()
         {
+            self.is_lost = workers.iter_mut().map(Worker::take_loss).fold(false, |any, is_lost| any | is_lost);
             self.end_turn(turns, rank, workers[member].counters.finished_at, state, resources);
         }
         if self.turn.is_none() {
@@ -257,8 +260,12 @@ impl WorkerSlot {
     fn end_turn(&mut self, turns: &Turns, rank: usize, end: Nanos, state: &EpochState, resources: &mut LoopResources) {
         let Some(turn) = self.turn.take() else { return };
         let end = end.max(self.start);
-        _ = resources.distributions[0].turn_latency.record((end - self.start).get());
         let TurnSamples { position, count } = self.samples;
+        if !self.is_lost {
+            _ = resources.distributions[0].turn_latency.record((end - self.start).get());
+        } else if turns.delivers_whole_turns() {
+            state.ranks[rank].lose_samples(count);
+        }
         if turns.delivers_whole_turns() && state.ranks[rank].deliver(count, position, end) {
             state.mailboxes.stepper.post(rank as u32);
         }

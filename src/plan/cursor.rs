@@ -199,6 +199,11 @@ impl Cursor {
         }
     }
 
+    /// A cursor at the end of the same unit, with nothing left of its operations.
+    pub fn abandoned(&self) -> Self {
+        Self { unit: self.unit, piece: self.piece, ..Self::default() }
+    }
+
     /// Makes a piece the current one, outside any unit, so that the headers of its file can be read.
     pub fn point_at(&mut self, piece: Piece) {
         self.piece = piece;

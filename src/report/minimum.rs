@@ -1,7 +1,7 @@
 //! The text of `wlrun min`.
 
 use super::page::Page;
-use super::search::{confirmation, outcome};
+use super::search::{confirmation, goal, outcome};
 use crate::result::{Minimum, RunResult, Status, ValueTrial};
 
 pub fn value_trial(field: &str, tried: &ValueTrial) -> String {
@@ -12,10 +12,11 @@ pub fn value_trial(field: &str, tried: &ValueTrial) -> String {
 pub(super) fn answer(minimum: &Minimum) -> String {
     let field = &minimum.field;
     let source = if minimum.result.as_ref().is_some_and(RunResult::is_fed_from_memory) { ", from memory" } else { "" };
+    let goal = goal(minimum.trials.iter().map(|tried| &tried.trial));
     match &minimum.text {
-        Some(value) => format!("holds its AU floor with `{field} = {value}` or more{source}"),
+        Some(value) => format!("holds its {goal} with `{field} = {value}` or more{source}"),
         None if minimum.status != Status::Complete => "was not searched to the end".into(),
-        None => format!("is not shown to hold its AU floor with any `{field}`"),
+        None => format!("is not shown to hold its {goal} with any `{field}`"),
     }
 }
 

@@ -8,6 +8,7 @@ pub mod fit;
 pub mod html;
 mod jobs;
 mod lint;
+pub mod long_run;
 mod minimum;
 mod model;
 mod page;
@@ -19,7 +20,9 @@ mod result;
 mod sarif;
 mod search;
 mod service;
+mod summary;
 pub mod sweep;
+mod system;
 mod table;
 mod trace;
 

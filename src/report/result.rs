@@ -2,9 +2,9 @@
 
 use console::Style;
 
-use super::jobs;
 use super::page::Page;
 use super::phrases::{set_flags, size_percentiles, title};
+use super::{jobs, long_run, summary, system};
 use crate::base::human::{self, bandwidth, bytes, count, counted, large, percent, seconds};
 use crate::base::json;
 use crate::lang::spec::Operation;
@@ -42,6 +42,15 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
     if !result.simulated {
         page.row("measured", human::series(&result.locations, "and"));
     }
+    for kind in result.systems.iter().filter_map(|tested| system::kind(tested, result)) {
+        page.row("", kind);
+    }
+    if let Some(label) = &result.label {
+        page.row("label", label);
+    }
+    if let Some(time) = result.preparation_seconds {
+        page.row("prepared in", format!("{}, before anything was timed", seconds(time)));
+    }
     if let Some(verdict) = &result.verdict {
         let pending = super::lint::pending(&result.findings);
         page.row("rules", format!("{verdict}{pending}; wlrun's results are never official MLPerf results"));
@@ -59,11 +68,25 @@ pub fn result(result: &RunResult, saved_to: &[String], colour: bool) -> String {
         page.row(if index == 0 { "saved to" } else { "" }, path);
     }
     warnings(&mut page, result, None, "");
+    if summary::is_suite(result) {
+        suite(&mut page, result);
+    }
     if let Some(headline) = &result.headline {
         page.sentence(headline);
     }
     result.diagnosis.iter().for_each(|diagnosis| conclusion(&mut page, diagnosis));
     page.finish()
+}
+
+fn suite(page: &mut Page, result: &RunResult) {
+    page.heading("summary", &[]);
+    let width = summary::main_phases(result).map(|phase| phase.path().len()).max().unwrap_or(0);
+    for phase in summary::main_phases(result) {
+        let verdict = summary::verdict(result, phase).map(|(verdict, _)| verdict);
+        let parts = [summary::figure(phase), verdict.unwrap_or_default(), summary::caveats(result, phase)];
+        let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        page.row(&format!("{:width$}", phase.path()), parts.join(" · "));
+    }
 }
 
 /// Sets the ways of loading a model side by side.
@@ -130,13 +153,18 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let (Some(rate), Some(samples), Some(requests)) =
         (result.bytes_per_second, result.samples_per_second, result.requests_per_second)
     else {
+        let moved = bytes(result.so_far.as_ref().map_or(0, |so_far| so_far.bytes).max(result.bytes) as f64);
         let state = match result.status {
             PhaseStatus::Skipped => "not run".into(),
-            PhaseStatus::Interrupted => format!("interrupted after {}; no score", bytes(result.bytes as f64)),
-            PhaseStatus::Failed => format!("failed after {}; no score", bytes(result.bytes as f64)),
+            PhaseStatus::Interrupted => format!("interrupted after {moved}; no score"),
+            PhaseStatus::Failed => format!("failed after {moved}; no score"),
             _ => "its `duration` ended before anything was moved".into(),
         };
-        return page.heading(&title, &[state]);
+        page.heading(&title, &[state]);
+        if let Some(so_far) = &result.so_far {
+            page.row("so far", format!("{} over {}", long_run::so_far(so_far), seconds(so_far.seconds)));
+        }
+        return trouble(page, result);
     };
     let capped = (result.status == PhaseStatus::Capped).then(|| "ended by its duration".into());
     let engine = result.engine.as_ref().map(|engine| format!("engine {engine}"));
@@ -155,6 +183,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
         checkpoint_times(page, result);
     }
     stall(page, result);
+    trouble(page, result);
     let times_turns = result.turns.is_some() && result.steps.is_none();
     if let (Some(turns), Some(rate), Some(latency)) = (result.turns, result.turns_per_second, &result.latency) {
         page.row("turns", format!("{} · {} in all", page.strong(&format!("{} turns/s", large(rate))), count(turns)));
@@ -166,7 +195,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     let demand = plan
         .and_then(|plan| plan.demand_bytes_per_second)
         .map_or(String::new(), |demand| format!(" of {} demanded", bandwidth(demand)));
-    let moved_no_bytes = result.bytes + result.overhead_bytes == 0 && result.requests > 0;
+    let moved_no_bytes = result.is_metadata();
     if let (Some(entries), Some(folders), Some(rate)) = (result.entries, result.folders, result.entries_per_second) {
         let rate = page.strong(&format!("{} entries/s", large(rate)));
         page.row("listed", format!("{rate} · {} in all, in {}", count(entries), counted(folders, "folder")));
@@ -174,7 +203,11 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     } else if moved_no_bytes || matches!(result.verb, Operation::Stat | Operation::Delete) {
         page.row(
             "throughput",
-            format!("{} · {} in all", page.strong(&format!("{} requests/s", large(requests))), count(result.requests)),
+            format!(
+                "{} · {} in all",
+                page.strong(&format!("{} operations/s", large(requests))),
+                count(result.requests)
+            ),
         );
     } else {
         let samples = if moves_checkpoints { String::new() } else { format!(" · {} samples/s", large(samples)) };
@@ -236,6 +269,7 @@ fn phase(page: &mut Page, result: &PhaseResult, plan: Option<&PhasePlan>) {
     if !times_turns && let Some(latency) = &result.latency {
         page.row("latency", percentiles(latency));
     }
+    latency_target(page, result);
     syncs(page, result);
     store(page, result);
     if let Some(latency) = result.open_latency.as_ref().filter(|latency| latency.max > 0.0) {
@@ -370,15 +404,8 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
         }
         return;
     };
-    let verdict = result.min_au.map_or(String::new(), |floor| {
-        let (style, verb) = match result.au_met {
-            Some(true) => (Style::new().green(), "meets"),
-            Some(false) => (Style::new().red(), "misses"),
-            None => (Style::new().yellow(), "inconclusive"),
-        };
-        let against = if result.au_met.is_none() { " against" } else { "" };
-        format!(", {}{against} the floor of {}", page.styled(style.bold(), verb), percent(floor))
-    });
+    let verdict = |floor| format!(", {} the floor of {}", judged(page, result.au_met), percent(floor));
+    let verdict = result.min_au.map_or(String::new(), verdict);
     // The verdict is printed beside the metric that decided it.
     let is_by_goodput = result.au_met == Some(false) && result.au >= result.min_au;
     let (of_au, of_goodput) = if is_by_goodput { ("", &*verdict) } else { (&*verdict, "") };
@@ -402,6 +429,22 @@ fn utilisation(page: &mut Page, result: &PhaseResult) {
     }
 }
 
+fn latency_target(page: &mut Page, result: &PhaseResult) {
+    if let Some((target, (p99, noun))) = result.max_p99.zip(result.judged_p99()) {
+        let verdict = judged(page, result.p99_met);
+        page.row("p99 target", format!("{} for {noun}, {verdict} the target of {}", seconds(p99), seconds(target)));
+    }
+}
+
+/// The words of a verdict that come before its target.
+fn judged(page: &Page, is_met: Option<bool>) -> String {
+    match is_met {
+        Some(true) => page.styled(Style::new().green().bold(), "meets"),
+        Some(false) => page.styled(Style::new().red().bold(), "misses"),
+        None => page.styled(Style::new().yellow().bold(), "inconclusive") + " against",
+    }
+}
+
 fn checkpoint_times(page: &mut Page, result: &PhaseResult) {
     let Some(worst) = result.epochs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else { return };
     let mean = page.strong(&seconds(result.seconds / result.epochs_run as f64));
@@ -416,15 +459,26 @@ fn stall(page: &mut Page, result: &PhaseResult) {
         (Some(stall), None) => page.row("stall", format!("{} lost to nested phases", seconds(stall))),
         (None, _) => {}
     }
+}
+
+fn trouble(page: &mut Page, result: &PhaseResult) {
+    match &result.errors {
+        Some(errors) if errors.count > 0 => page.row("errors", page.styled(Style::new().red(), &errors.kinds())),
+        Some(_) => page.row("errors", "none"),
+        None => {}
+    }
     if let Some(longest) = result.longest_stall_seconds {
         page.row(
             "outages",
             format!(
-                "requests hung for {} in all; the longest stall lasted {}",
+                "requests hung or failed for {} in all; the longest stall lasted {}",
                 seconds(result.stalled_seconds),
                 seconds(longest)
             ),
         );
+    }
+    for (index, sentence) in long_run::incidents(result).iter().enumerate() {
+        page.row(if index == 0 { "incidents" } else { "" }, sentence);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use super::phrases::set_flags;
-use crate::base::human::{bandwidth, counted, percent};
+use crate::base::human::{bandwidth, counted, percent, seconds};
 use crate::result::{Obstacle, RunResult, Search, Trial, Warning};
 
 pub(super) fn length(trial: &Trial) -> &'static str {
@@ -26,16 +26,37 @@ pub(super) fn outcome(trial: &Trial) -> String {
     };
     let length = length(trial);
     let rate = bandwidth(trial.bytes_per_second);
-    format!("{length}: AU {}{goodput} at {rate}, which {outcome} {}", percent(trial.au), percent(trial.min_au))
+    let mut figures = Vec::new();
+    let mut targets = Vec::new();
+    if !trial.has_only_latency_target() {
+        figures.push(format!("AU {}{goodput}", percent(trial.au)));
+        targets.push(percent(trial.min_au));
+    }
+    if let Some(target) = trial.max_p99 {
+        figures.push(format!("p99 {}", trial.p99.map_or("unknown".into(), seconds)));
+        targets.push(seconds(target));
+    }
+    let conjunction = if trial.holds() { " and " } else { " or " };
+    format!("{length}: {} at {rate}, which {outcome} {}", figures.join(", "), targets.join(conjunction))
+}
+
+/// What a search has tried to hold, in words that follow `its`.
+pub(super) fn goal<'a>(mut trials: impl Iterator<Item = &'a Trial> + Clone) -> &'static str {
+    match trials.clone().any(|trial| trial.max_p99.is_some()) {
+        false => "AU floor",
+        true if trials.all(Trial::has_only_latency_target) => "latency target",
+        true => "AU floor and latency target",
+    }
 }
 
 /// The rest of a sentence that starts with the workload's name.
-pub(super) fn answer(ranks: Option<u64>, is_cached: bool) -> String {
-    match ranks {
+pub(super) fn answer(search: &Search, is_cached: bool) -> String {
+    let goal = goal(search.trials.iter());
+    match search.ranks {
         None => "was not searched to the end".into(),
-        Some(0) => "is not shown to hold its AU floor on any number of ranks".into(),
-        Some(ranks) if is_cached => format!("holds its AU floor on up to {}, from memory", counted(ranks, "rank")),
-        Some(ranks) => format!("holds its AU floor on up to {}", counted(ranks, "rank")),
+        Some(0) => format!("is not shown to hold its {goal} on any number of ranks"),
+        Some(ranks) if is_cached => format!("holds its {goal} on up to {}, from memory", counted(ranks, "rank")),
+        Some(ranks) => format!("holds its {goal} on up to {}", counted(ranks, "rank")),
     }
 }
 
@@ -52,7 +73,7 @@ pub fn search(search: &Search, saved_to: &[String], colour: bool) -> String {
     let mut page = Page::new(colour);
     let simulated = Vec::from_iter(search.simulated.then(|| "simulated".to_string()));
     let is_cached = search.result.as_ref().is_some_and(RunResult::is_fed_from_memory);
-    page.heading(&format!("{} {}", search.workload, answer(search.ranks, is_cached)), &simulated);
+    page.heading(&format!("{} {}", search.workload, answer(search, is_cached)), &simulated);
     if let Some((obstacle, reason)) = search.stopped_by.zip(search.reason.as_ref()) {
         page.row("stopped by", stopper(obstacle));
         page.row("", reason);

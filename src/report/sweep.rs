@@ -17,13 +17,14 @@ pub fn table(sweep: &Sweep) -> Table {
         let doubts = row.warnings.iter().filter(|code| *code != "simulated").cloned().collect::<Vec<_>>().join(", ");
         let causes = if row.candidates.is_empty() { row.limited_by.as_slice() } else { &row.candidates };
         let [au, goodput] = use_cells(row);
-        let floor =
-            row.min_au.map(|_| row.au_met.map_or("inconclusive", |is_met| if is_met { "met" } else { "missed" }));
+        let floor = row
+            .has_target()
+            .then(|| row.meets_targets().map_or("inconclusive", |is_met| if is_met { "met" } else { "missed" }));
         let figures = [
             Cell::from(&row.phase),
             Cell {
                 text: floor.unwrap_or_default().into(),
-                tone: row.au_met.map_or(Tone::Wary, |_| Tone::of(row.au_met)),
+                tone: row.meets_targets().map_or(Tone::Wary, |is_met| Tone::of(Some(is_met))),
             },
             au,
             goodput,
@@ -79,8 +80,9 @@ pub fn verdict(sweep: &Sweep) -> String {
             ranks_axis.and_then(|axis| sweep.points[row.point].values[axis].replace('_', "").parse::<u64>().ok());
         let rate = row.bytes_per_second.filter(|rate| *rate > 0.0).or(row.samples_per_second).unwrap_or(0.0);
         // More ranks always read faster, so if no point passes, the best point is the one with the highest goodput.
-        let figure = if falls_short { row.goodput.or(row.au).unwrap_or(0.0) } else { rate };
-        (passes, falls_short && row.au_met.is_some(), if passes { ranks } else { None }, figure)
+        let figure =
+            if falls_short { row.goodput.or(row.au).or(row.latency_p99.map(|p99| -p99)).unwrap_or(0.0) } else { rate };
+        (passes, falls_short && row.meets_targets().is_some(), if passes { ranks } else { None }, figure)
     };
     let best = rows.rev().max_by(|a, b| merit(a).partial_cmp(&merit(b)).unwrap_or(std::cmp::Ordering::Equal));
     let Some(best) = best else { return "No point has a figure.".into() };
@@ -88,13 +90,14 @@ pub fn verdict(sweep: &Sweep) -> String {
     let is_cached = best.warnings.iter().any(|code| code == "cached");
     let point = human::quoted(sets, "and") + if is_cached { ", from memory" } else { "" };
     let phase = &best.phase;
+    let goal = if sweep.rows.iter().any(|row| row.max_p99.is_some()) { "targets" } else { "AU floor" };
     match merit(best) {
-        _ if falls_short && best.au_met.is_none() => {
-            "No point is shown to hold its AU floor: all are inconclusive.".into()
+        _ if falls_short && best.meets_targets().is_none() => {
+            format!("No point is shown to hold its {goal}: all are inconclusive.")
         }
-        _ if falls_short => format!("No point holds its AU floor. `{phase}` comes nearest at {point}."),
-        (_, _, Some(_), _) => format!("`{phase}` holds its AU floor on the most ranks at {point}."),
-        (true, ..) => format!("Among the points that hold its AU floor, `{phase}` is fastest at {point}."),
+        _ if falls_short => format!("No point holds its {goal}. `{phase}` comes nearest at {point}."),
+        (_, _, Some(_), _) => format!("`{phase}` holds its {goal} on the most ranks at {point}."),
+        (true, ..) => format!("Among the points that hold its {goal}, `{phase}` is fastest at {point}."),
         _ => format!("`{phase}` is fastest at {point}."),
     }
 }
@@ -119,6 +122,9 @@ fn columns(sweep: &Sweep) -> Vec<(&str, Vec<Value>)> {
     columns.push(("warnings", column(&|row| json!(row.warnings.join(" ")))));
     columns.push(("simulated", column(&|_| json!(sweep.simulated))));
     columns.push(("goodput", column(&|row| json!(row.goodput))));
+    if sweep.rows.iter().any(|row| row.max_p99.is_some()) {
+        columns.push(("p99_met", column(&|row| json!(row.p99_met))));
+    }
     columns
 }
 
@@ -143,7 +149,7 @@ pub fn write_csv(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
 pub fn write_parquet(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
     let array = |(name, values): &(&str, Vec<Value>)| -> (String, ArrayRef, bool) {
         let array: ArrayRef = match values.first() {
-            _ if matches!(*name, "au_met" | "simulated") => {
+            _ if matches!(*name, "au_met" | "p99_met" | "simulated") => {
                 Arc::new(BooleanArray::from_iter(values.iter().map(Value::as_bool)))
             }
             Some(Value::String(_)) => Arc::new(StringArray::from_iter(values.iter().map(Value::as_str))),

@@ -11,6 +11,7 @@ mod documents;
 mod finding;
 pub(crate) mod first_step;
 mod fit;
+mod history;
 mod inspection;
 mod jobs;
 mod latency;
@@ -23,6 +24,7 @@ mod search;
 mod service;
 mod store;
 mod sweep;
+mod system;
 mod tier;
 mod trace;
 
@@ -34,6 +36,7 @@ pub use documents::{
 };
 pub use finding::{Audited, Finding, LINT_SCHEMA, Lint, distinct_codes};
 pub use fit::{FIT_SCHEMA, JobComparison, JobFigure};
+pub use history::{Errors, History, Incident, Interval, LiveRecord, SoFar};
 pub use inspection::{INSPECT_SCHEMA, InspectedColumn, Inspection, Spread};
 pub use jobs::{JobResult, Together, TrafficCurve};
 pub use latency::Latency;
@@ -47,6 +50,7 @@ pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use service::{AutoscalerResult, ScalingChange, ServiceLoad, ServiceResult, TrainerFigures, WorkerFigures};
 pub use store::{EndpointResult, StoreResult};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};
+pub use system::System;
 pub use tier::TierResult;
 pub use trace::{Event, EventKind, PhaseTrace};
 
@@ -77,6 +81,9 @@ pub struct RunResult {
     pub(crate) simulated: bool,
     /// The workload's name.
     pub workload: String,
+    /// The user's name for what was tested, from `--label`.
+    #[serde(default)]
+    pub label: Option<String>,
     /// How many accelerators were emulated.
     pub ranks: u64,
     /// The number of wlrun processes. `mpi` names the library that connected them.
@@ -97,6 +104,9 @@ pub struct RunResult {
     pub(crate) shares_file_system: Option<bool>,
     pub(crate) started_at: String,
     pub(crate) finished_at: String,
+    /// The time before the first epoch, for listing, generating, checking and evicting data.
+    #[serde(default)]
+    pub(crate) preparation_seconds: Option<f64>,
     /// Why the run is not complete.
     pub errors: Vec<Finding>,
     /// Reasons to doubt that the figures describe the storage.
@@ -126,6 +136,10 @@ pub struct RunResult {
     #[serde(default)]
     #[cfg_attr(test, schemars(!default))]
     pub(crate) endpoints: Vec<String>,
+    /// What lies behind each of `locations`.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(!default))]
+    pub(crate) systems: Vec<System>,
     pub(crate) plan: Plan,
     /// A `.wl` file that runs the same workload again.
     pub(crate) resolved_workload: String,
@@ -137,7 +151,7 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    /// Whether a phase has an AU floor, and missed it or was inconclusive.
+    /// Whether a phase has an AU floor or a `max_p99`, and missed it or was inconclusive.
     pub fn falls_short(&self) -> bool {
         self.phases.iter().any(PhaseResult::falls_short)
     }
@@ -174,6 +188,20 @@ impl RunResult {
     /// The phases that have metrics.
     pub(crate) fn scored(&self) -> impl Iterator<Item = &PhaseResult> {
         self.phases.iter().filter(|phase| self.is_complete() && phase.bytes_per_second.is_some())
+    }
+
+    /// The members of a `mix` or an `each`.
+    pub(crate) fn members<'a>(&'a self, group: &'a PhaseResult) -> impl Iterator<Item = &'a PhaseResult> {
+        let is_inside = |phase: &&PhaseResult| phase.job == group.job && phase.parent.as_ref() == Some(&group.name);
+        self.phases.iter().filter(is_inside).filter(|phase| phase.stall_seconds.is_none())
+    }
+
+    /// The codes of the warnings about a phase, or about its members.
+    pub(crate) fn warning_codes(&self, phase: &PhaseResult) -> Vec<String> {
+        let is_named = |warning: &&Warning| {
+            warning.job == phase.job && self.members(phase).chain([phase]).any(|named| named.name == warning.phase)
+        };
+        distinct_codes(self.warnings.iter().filter(is_named).map(|warning| &warning.code))
     }
 
     pub(crate) fn planned(&self, phase: &PhaseResult) -> Option<&PhasePlan> {
@@ -219,7 +247,7 @@ pub(crate) struct Host {
 }
 
 /// How far a run has come in what it is doing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
     /// A label for people, such as a phase's name or `generating data`. The wording may change.
@@ -230,4 +258,6 @@ pub struct Progress {
     pub bytes: u64,
     /// What is going on within the activity, such as the epoch.
     pub detail: String,
+    /// The latest second of each phase that is running.
+    pub live: Vec<LiveRecord>,
 }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnosis, Latency, ServiceResult, StoreResult, TierResult};
+use super::{Diagnosis, Errors, History, Latency, ServiceResult, SoFar, StoreResult, TierResult};
 use crate::base::json;
 use crate::lang::spec::{Cache, Operation};
 use crate::plan::Pattern;
 
 /// What a phase measured, over all its epochs and ranks.
 ///
-/// A phase that failed or was interrupted has counts, but no rates and no utilisation.
+/// A phase that failed or was interrupted has counts, but no rates and no utilisation. Its JSON has `so_far` instead.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -83,7 +83,12 @@ pub struct PhaseResult {
     pub(crate) min_au: Option<f64>,
     /// Whether the storage held the phase's `min_au`. It is `None` without a floor, and where the run cannot tell.
     pub au_met: Option<bool>,
-    /// Why the run cannot tell whether the storage held the floor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) max_p99: Option<f64>,
+    /// Whether the storage met the phase's `max_p99`. It is `None` without that target, and where the run cannot tell.
+    #[serde(default)]
+    pub p99_met: Option<bool>,
+    /// Why the run cannot tell whether the storage held the floor, or met `max_p99`.
     pub(crate) inconclusive: Option<Doubt>,
     /// A sentence for people that gives the verdict on the phase's floor.
     pub(crate) headline: Option<String>,
@@ -96,6 +101,15 @@ pub struct PhaseResult {
     #[serde(default = "json::unknown", deserialize_with = "json::number_or_null")]
     #[cfg_attr(test, schemars(!default))]
     pub(crate) stalled_seconds: f64,
+    /// The longest time from the start of an outage until throughput was back. It is null without an outage, and if
+    /// throughput never came back.
+    #[serde(default)]
+    pub(crate) recovery_seconds: Option<f64>,
+    /// What failed, if the phase has `on_error = count`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) errors: Option<Errors>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) so_far: Option<SoFar>,
     pub(crate) latency: Option<Latency>,
     pub(crate) latency_histogram: Vec<LatencyBucket>,
     /// What the mean latency would be if each request were as fast as the fastest request of its size.
@@ -137,6 +151,9 @@ pub struct PhaseResult {
     pub(crate) sampled: Option<Sampling>,
     pub(crate) load: Option<Load>,
     pub(crate) timeline: Option<Timeline>,
+    /// A simulation has no history, and the members of a `mix` or an `each` share the history of their outer phase.
+    #[serde(default)]
+    pub(crate) history: Option<History>,
     pub(crate) access_pattern: Option<Pattern>,
     /// The share of the first planned reads that start where a recent read of the same file ended.
     #[serde(default)]
@@ -172,9 +189,36 @@ impl PhaseResult {
         self.au_met == Some(true) && self.cached_share > Some(MAX_CACHED)
     }
 
-    /// Whether the phase has a floor, and missed it or was inconclusive.
+    /// Whether the phase has a floor or a `max_p99`, and missed it or was inconclusive.
     pub(crate) fn falls_short(&self) -> bool {
-        self.au_met == Some(false) || self.inconclusive.is_some()
+        self.has_missed() || self.inconclusive.is_some()
+    }
+
+    pub(crate) fn has_missed(&self) -> bool {
+        self.au_met == Some(false) || self.p99_met == Some(false)
+    }
+
+    /// The number of operations that failed under `on_error = count`.
+    pub(crate) fn error_count(&self) -> u64 {
+        self.errors.as_ref().map_or(0, |errors| errors.count)
+    }
+
+    /// Whether the phase's requests are operations that move no bytes, such as `stat` or the creation of empty files.
+    pub(crate) fn is_metadata(&self) -> bool {
+        self.bytes + self.overhead_bytes == 0 && self.requests > 0
+    }
+
+    /// The 99th percentile that `max_p99` is compared with, and the noun for what was timed. A write may only fill a
+    /// buffer, so the syncs and uploads that follow it must meet the target too.
+    pub(crate) fn judged_p99(&self) -> Option<(f64, &'static str)> {
+        let is_of_turns = self.turns.is_some() && self.steps.is_none();
+        let uploads = self.store.as_ref().and_then(|store| store.upload_latency.as_ref());
+        let kinds = [
+            (self.sync_latency.as_ref().filter(|_| !is_of_turns), "syncs"),
+            (uploads, "uploads"),
+            (self.latency.as_ref(), if is_of_turns { "turns" } else { "requests" }),
+        ];
+        kinds.into_iter().filter_map(|(latency, noun)| Some((latency?.p99, noun))).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 }
 
@@ -193,6 +237,8 @@ pub enum Doubt {
     NullEngine,
     /// The phase would have missed its floor if the kernel had not had the files' names cached.
     WarmNames,
+    /// Operations failed under `on_error = count`.
+    Errors,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

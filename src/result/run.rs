@@ -2,7 +2,7 @@
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{CacheOutcome, EpochResult, JobResult, ObjectCacheResult, PhaseResult, PhaseStatus, RunResult};
+use super::{CacheOutcome, EpochResult, JobResult, Latency, ObjectCacheResult, PhaseResult, PhaseStatus, RunResult};
 use crate::lang::expr::Dimension;
 use crate::lang::spec::Cache;
 
@@ -43,6 +43,14 @@ pub struct Figures {
     pub overall_samples_per_second: Option<f64>,
     pub overall_bytes_per_second: Option<f64>,
     pub object_cache: Option<ObjectCacheResult>,
+    /// These figures also cover the phase's whole time, and only wlrun's results have them.
+    pub requests_per_second: Option<f64>,
+    pub goodput: Option<f64>,
+    pub latency: Option<Latency>,
+    pub errors: Option<u64>,
+    pub longest_stall_seconds: Option<f64>,
+    /// The codes of the warnings about the phase.
+    pub warnings: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +81,7 @@ impl Run {
             warnings: result.warnings.iter().map(|warning| warning.code.clone()).collect(),
             phases: match &result.together {
                 Some(together) => vec![Figures::of_jobs(&together.total)],
-                None => result.phases.iter().map(Figures::of_phase).collect(),
+                None => result.phases.iter().map(|phase| Figures::of_phase(phase, result)).collect(),
             },
         }
     }
@@ -118,11 +126,19 @@ impl Figures {
     }
 
     fn of_jobs(total: &JobResult) -> Self {
-        let JobResult { au, samples_per_second, bytes_per_second, .. } = *total;
-        Self { name: "together".into(), au, samples_per_second, bytes_per_second, ..Self::default() }
+        let JobResult { au, goodput, samples_per_second, bytes_per_second, requests_per_second, .. } = *total;
+        Self {
+            name: "together".into(),
+            au,
+            goodput,
+            samples_per_second,
+            bytes_per_second,
+            requests_per_second,
+            ..Self::default()
+        }
     }
 
-    fn of_phase(phase: &PhaseResult) -> Self {
+    fn of_phase(phase: &PhaseResult, run: &RunResult) -> Self {
         let is_scored = matches!(phase.status, PhaseStatus::Complete | PhaseStatus::Capped);
         let mut figures = Self {
             name: phase.name.clone(),
@@ -141,6 +157,12 @@ impl Figures {
         if !is_scored {
             return figures;
         }
+        figures.requests_per_second = phase.requests_per_second;
+        figures.goodput = phase.goodput;
+        figures.latency.clone_from(&phase.latency);
+        figures.errors = Some(phase.error_count());
+        figures.longest_stall_seconds = Some(phase.longest_stall_seconds.unwrap_or(0.0));
+        figures.warnings = Some(run.warning_codes(phase));
         // Only the first epochs of a long phase are listed, and they do not stand for the rest.
         if phase.epochs_run > phase.epochs.len() as u64 {
             figures.samples_per_second = Some(phase.samples as f64 / phase.seconds);

@@ -54,7 +54,13 @@ pub struct Trial {
     pub goodput: Option<f64>,
     pub supply: Option<f64>,
     pub inconclusive: Option<Doubt>,
+    /// This is 0 for a phase that has only a `max_p99`.
     pub min_au: f64,
+    /// The 99th percentile of the latency and its target, if the phase has a `max_p99`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub p99: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_p99: Option<f64>,
     pub bytes_per_second: f64,
     #[serde(skip_deserializing)]
     pub cause: Option<Cause>,
@@ -64,6 +70,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Whether the trial was judged by its latency alone.
+    pub fn has_only_latency_target(&self) -> bool {
+        self.max_p99.is_some() && self.min_au == 0.0
+    }
+
     pub fn holds(&self) -> bool {
         self.held.unwrap_or(self.au >= self.min_au)
     }

@@ -74,6 +74,10 @@ pub struct Row {
     pub latency_p99: Option<f64>,
     pub min_au: Option<f64>,
     pub au_met: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_p99: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub p99_met: Option<bool>,
     pub goodput: Option<f64>,
     pub inconclusive: Option<Doubt>,
     /// The diagnosis's likeliest cause.
@@ -90,17 +94,33 @@ impl Sweep {
     pub(crate) fn passes(&self, point: usize) -> bool {
         let first = self.rows.partition_point(|row| row.point < point);
         let of_point = self.rows[first..].iter().take_while(|row| row.point == point);
-        let mut floored = of_point.filter(|row| row.min_au.is_some()).peekable();
-        floored.peek().is_some() && floored.all(|row| row.au_met == Some(true))
+        let mut floored = of_point.filter(|row| row.has_target()).peekable();
+        floored.peek().is_some() && floored.all(|row| row.meets_targets() == Some(true))
     }
 
     /// Whether there is a floor, and no point holds it.
     pub fn falls_short(&self) -> bool {
-        self.rows.iter().any(|row| row.min_au.is_some()) && !(0..self.points.len()).any(|point| self.passes(point))
+        self.rows.iter().any(Row::has_target) && !(0..self.points.len()).any(|point| self.passes(point))
     }
 }
 
 impl Row {
+    /// Whether the phase has a floor or a `max_p99`.
+    pub fn has_target(&self) -> bool {
+        self.min_au.or(self.max_p99).is_some()
+    }
+
+    /// This is `None` without a target, and if the phase misses none but is inconclusive.
+    pub fn meets_targets(&self) -> Option<bool> {
+        let verdicts = Vec::from_iter(
+            [self.min_au.map(|_| self.au_met), self.max_p99.map(|_| self.p99_met)].into_iter().flatten(),
+        );
+        if verdicts.contains(&Some(false)) {
+            return Some(false);
+        }
+        (self.has_target() && !verdicts.contains(&None)).then_some(true)
+    }
+
     pub const FIGURES: [&str; 7] = [
         "seconds",
         "bytes_per_second",
@@ -137,6 +157,8 @@ impl Row {
             latency_p99: phase.latency.as_ref().map(|latency| latency.p99),
             min_au: phase.min_au,
             au_met: run.au_met(phase),
+            max_p99: phase.max_p99,
+            p99_met: phase.p99_met,
             goodput: phase.goodput,
             inconclusive: phase.inconclusive,
             candidates: phase.diagnosis.iter().flat_map(|diagnosis| &diagnosis.candidates).map(json::word).collect(),

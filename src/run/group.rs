@@ -53,6 +53,9 @@ pub fn result(
         declared: a.declared.max(b.declared),
         reached: a.reached + b.reached,
     };
+    let has_stalled = members.iter().any(|member| member.longest_stall_seconds.is_some());
+    let elapsed = Nanos::round(first.seconds * 1e9);
+    let outages = if has_stalled { figures::outages(&all, None, elapsed, Nanos::ZERO) } else { Vec::new() };
     PhaseResult {
         name: group.name.clone(),
         verb: group.turn_schedule.kind(),
@@ -77,6 +80,13 @@ pub fn result(
         bytes_per_second: rate(bytes),
         requests_per_second: rate(requests),
         au_reason: first.au_reason.clone(),
+        longest_stall_seconds: outages.iter().copied().reduce(f64::max),
+        stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage),
+        max_p99: group.max_p99.map(Nanos::seconds),
+        errors: members.iter().filter_map(|member| member.errors.clone()).reduce(|mut sum, errors| {
+            sum.add(&errors);
+            sum
+        }),
         latency: figures::latency(&all.turn_latency),
         latency_histogram: figures::latency_histogram(&all.turn_latency),
         timeline: figures::timeline(&all),

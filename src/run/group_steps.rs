@@ -100,6 +100,8 @@ pub fn result(
         checksum: None,
         access_pattern: None,
         sequential_share: None,
+        max_p99: sums.max_p99,
+        errors: sums.errors,
         turns: sums.turns,
         turns_per_second: sums.turns_per_second,
         device_bytes: sums.device_bytes,

@@ -146,7 +146,7 @@ fn run_all(jobs: Vec<(JobSetup, &mut [PhaseResult])>, session: &mut Session) -> 
                 activity: format!("{count} jobs"),
                 fraction: Some(fraction),
                 bytes,
-                detail: String::new(),
+                ..Progress::default()
             });
         }
         let join = |thread: thread::ScopedJoinHandle<Ended>| {

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use super::background::Background;
 use super::caching::Beforehand;
 use super::object::Object;
+use super::outages::{self, Patience};
+use super::progress::Watch;
 use super::record::Record;
 use super::reports::{self, Measured};
 use super::runner::{self, Epochs, Joined, Nested, Runner, block_on};
 use super::session::Session;
 use super::setup::Setup;
-use super::usage::{CpuWatch, Usage};
+use super::usage::{ConcurrentActivity, CpuWatch, Usage};
 use super::warnings;
 use super::{gpus, group, group_steps, service};
 use crate::base::clock::RealClock;
@@ -21,10 +23,11 @@ use crate::base::supervise::Cancel;
 use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Comm;
 use crate::dataset::{self, Eviction};
-use crate::engine::{EpochReport, PhaseContext, PhaseHooks, Stall, ThreadLayout, ThreadPool, Watcher};
-use crate::lang::spec::{BoundPhase, Cache, Decode, Io, Verb};
-use crate::plan::{self, Epoch, Position};
-use crate::result::{PhaseResult, PhaseStatus, Progress, Warning};
+use crate::engine::{EpochReport, PhaseContext, PhaseHooks, ThreadLayout, ThreadPool};
+use crate::lang::spec::{BoundPhase, Cache, Decode, Io, OnError, Verb};
+use crate::monitor::{PhaseMeters, Watching};
+use crate::plan::{self, Epoch};
+use crate::result::{PhaseResult, PhaseStatus, Warning};
 use crate::storage::mpiio::MpiIo;
 use crate::storage::remote::PartSizing;
 use crate::storage::{Access, CopyFrom, Directory, Layer};
@@ -47,6 +50,9 @@ struct Started {
     cpu_watch: CpuWatch,
     comm: Comm,
     mpiio: Option<Arc<MpiIo>>,
+    meters: Arc<PhaseMeters>,
+    /// This is set from the first epoch of a run of the phase until that run ends.
+    watching: Option<Watching>,
 }
 
 pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
@@ -151,6 +157,12 @@ impl Runner for PhaseRun {
         self.started.as_mut().expect("the runner has begun").run_epoch(&mut self.members, session, done, nested)
     }
 
+    fn end(&mut self) {
+        if let Some(started) = &mut self.started {
+            started.watching = None;
+        }
+    }
+
     async fn sleep(&mut self, session: &mut Self::Host<'_>, time: Nanos) -> Result<(), Diagnostic> {
         session.cancel.sleep(time.into())
     }
@@ -188,6 +200,9 @@ impl Started {
         let thread_layout = ThreadLayout::new(members[0].engine, &phases, members[0].local_readers(), largest_request)?;
         let clock = Arc::new(RealClock::start());
         let mpiio = members[0].mpiio()?;
+        let computes = phases[0].steps.as_ref().is_some_and(|steps| steps.mean_time().is_some());
+        let accelerators = if computes { comm.local_ranks(members[0].schedule.all_ranks()).count() } else { 0 };
+        let meters = Arc::new(PhaseMeters::new(thread_layout.event_loops as usize, accelerators));
         let assign = |setup: &Setup| {
             let counted = |object: &Object| {
                 setup.metrics.iter().fold(object.directory(), |directory, metrics| directory.counted_by(metrics))
@@ -214,6 +229,7 @@ impl Started {
                 service: (setup.service_plan.as_ref())
                     .and_then(|plan| service::context(phase, plan, &comm, setup.first_service_host)),
                 trace: setup.trace.clone(),
+                meters: meters.clone(),
                 sampled_ranks: None,
                 shared_files: Default::default(),
                 modelled_cores: None,
@@ -270,12 +286,29 @@ impl Started {
             cpu_watch: CpuWatch::default(),
             comm,
             mpiio,
+            meters,
+            watching: None,
         })
     }
 
     /// The record that counts the phase's steps and stalls.
     fn steps_record(&mut self) -> &mut Record {
         self.outer_record.as_mut().unwrap_or(&mut self.records[0])
+    }
+
+    fn start_watching(&mut self, members: &[Setup]) {
+        let Some(monitor) = members[0].monitor.as_ref().filter(|_| self.watching.is_none()) else { return };
+        let phase = &members[0].schedule.phase;
+        let is_in_job = members[0].concurrent_activity == ConcurrentActivity::Jobs;
+        let name = phase.outer_name();
+        let path = if is_in_job { format!("{}.{name}", phase.workload_name) } else { name.clone() };
+        let stores: Vec<_> = members.iter().filter_map(|setup| setup.metrics.clone()).collect();
+        let retries = Box::new(move || stores.iter().map(|metrics| metrics.counts().retries).sum());
+        self.watching = Some(monitor.watch(&path, self.meters.clone(), retries));
+    }
+
+    fn patience<'a>(&self, setup: &'a Setup, cancel: &'a Cancel) -> Patience<'a> {
+        Patience { setup, cancel, time_left: self.thread_pool.time_left() }
     }
 
     /// Whether the phase's `duration` has passed on any host. This call is also a barrier for all hosts.
@@ -297,7 +330,7 @@ impl Started {
         let index = self.records[0].epochs_run;
         let steps = self.steps_record().steps;
         let cancel = session.cancel;
-        let mut epochs = epochs_of(members, index, number, cancel)?;
+        let mut epochs = self.patience(&members[0], cancel).repeat(|| epochs_of(members, index, number, cancel))?;
         epochs[0].barriers = runner::barriers(nested, steps);
         epochs[0].warmup_left = self.steps_record().goodput.warmup_left();
         let (epochs, samples): (Vec<_>, _) =
@@ -316,7 +349,9 @@ impl Started {
         let cached = self.prepare(members, &mut watch)?;
         // The check at the start of the run is out of date after another phase or a pause.
         if (number == 0 && !members[0].is_first) || members[0].schedule.phase.pause.is_some() {
-            members.iter().try_for_each(|setup| setup.object.check_again(&setup.schedule.phase, cancel))?;
+            for setup in members.iter() {
+                self.patience(setup, cancel).repeat(|| setup.object.check_again(&setup.schedule.phase, cancel))?;
+            }
         }
         members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
         if self.is_out_of_time()? {
@@ -327,13 +362,14 @@ impl Started {
         // All hosts start the epoch together, even hosts that were slow to notice the end of the eviction.
         self.comm.barrier()?;
         self.set_deadlines(members);
+        self.start_watching(members);
         let cufile_reads = || members[0].gpus.as_ref()?.cuda().read_counts();
         let cufile_reads_before = cufile_reads();
         let before = Usage::now();
         let mut reports = self.thread_pool.run(&epochs, cancel, &mut watch);
         self.end_collective_calls(&members[0], &mut reports[0], cancel);
         if reports[0].failure.is_none() {
-            match members[0].object.commit(&epochs[0], &self.comm, cancel) {
+            match self.commit(&members[0], &epochs[0], &reports[0], cancel) {
                 Ok(None) => {}
                 Ok(Some(time)) => {
                     reports[0].elapsed += time;
@@ -386,10 +422,46 @@ impl Started {
         // A member may have deleted what another has written.
         ended_members.sort_by_key(|((_, epoch), _)| epoch.schedule.phase.verb == Verb::Delete);
         for ((setup, epoch), member) in ended_members {
-            setup.object.end_epoch(epoch, &member.report, &self.comm, cancel)?;
+            self.end_epoch(setup, epoch, &member.report, cancel)?;
             member.report.check_against_plan(epoch)?;
         }
         Ok(Some(Epochs { count: 1, is_capped: measured[0].report.is_capped }))
+    }
+
+    /// Commits a distributed checkpoint, unless a rank on any host has lost a part of it.
+    fn commit(
+        &self,
+        setup: &Setup,
+        epoch: &Epoch,
+        report: &EpochReport,
+        cancel: &Cancel,
+    ) -> Result<Option<Nanos>, Diagnostic> {
+        if setup.schedule.phase.on_error == OnError::Count && self.comm.any(report.has_errors())? {
+            return Ok(None);
+        }
+        self.patience(setup, cancel).repeat(|| setup.object.commit(epoch, &self.comm, cancel))
+    }
+
+    /// Takes note of what an epoch has changed. `report` has the ranks of all hosts.
+    fn end_epoch(
+        &self,
+        setup: &Setup,
+        epoch: &Arc<Epoch>,
+        report: &EpochReport,
+        cancel: &Cancel,
+    ) -> Result<(), Diagnostic> {
+        let patience = self.patience(setup, cancel);
+        if !report.has_errors() {
+            return patience.repeat(|| setup.object.end_epoch(epoch, report, &self.comm, cancel));
+        }
+        patience.await_storage()?;
+        // A checkpoint that is never committed is never loaded, and the next save removes it.
+        if epoch.schedule.files.as_checkpoint().is_some() {
+            return Ok(());
+        }
+        // To a dataset, lost units are the same as units that a deadline has cut short.
+        let partial = EpochReport { is_capped: true, ..report.clone() };
+        patience.repeat(|| setup.object.end_epoch(epoch, &partial, &self.comm, cancel))
     }
 
     /// Lets `duration` end slow reads from a store. This does not apply where other hosts or members wait for the
@@ -422,7 +494,7 @@ impl Started {
     }
 
     /// Evicts and pauses. Gives what each member's data has in the cache after that.
-    fn prepare(&mut self, members: &[Setup], watch: &mut Watch) -> Result<Vec<Beforehand>, Diagnostic> {
+    fn prepare(&mut self, members: &[Setup], watch: &mut Watch<PhaseRun>) -> Result<Vec<Beforehand>, Diagnostic> {
         let epochs = watch.epochs;
         let cancel = watch.session.cancel;
         let mut cached = Vec::new();
@@ -466,9 +538,14 @@ impl Started {
                     // The outcome for the directory that is read comes first, and is the one that matters.
                     outcomes.collect::<Result<Vec<_>, _>>().map(|outcomes| outcomes[0])
                 };
-                record.add_eviction(
-                    *eviction.insert(cancel.supervise(evict, || watch.show(&self.thread_pool, ", evicting"))?),
-                );
+                let outcome = match cancel.supervise(evict, || watch.show(&self.thread_pool, ", evicting")) {
+                    // The epoch's requests will meet the same outage, and will count it.
+                    Err(error) if phase.on_error == OnError::Count && outages::is_of_storage(&error) => {
+                        Eviction::Unverified
+                    }
+                    outcome => outcome?,
+                };
+                record.add_eviction(*eviction.insert(outcome));
             }
             cached.push(if setup.cache_watch.model.is_some() {
                 let cache_watch = setup.cache_watch.clone();
@@ -508,74 +585,4 @@ fn epochs_of(members: &[Setup], index: u64, number: u64, cancel: &Cancel) -> Res
         setup.source.iter().chain(target).try_for_each(|object| object.check_is_written(epoch, cancel))?;
     }
     Ok(epochs)
-}
-
-/// Shows the progress of one epoch and runs its nested phases. `number` counts the epochs of the phase's current run.
-struct Watch<'a, 's> {
-    epochs: &'a [Arc<Epoch>],
-    number: u64,
-    /// The phase's samples and steps before this epoch.
-    samples: u64,
-    steps: u64,
-    /// The payload of the first member's first epoch.
-    planned_bytes: u128,
-    session: &'a mut Session<'s>,
-    nested: &'a mut [Nested<PhaseRun>],
-    /// What the process has used for nested phases, while the ranks waited at a barrier.
-    nested_usage: Usage,
-}
-
-impl Watch<'_, '_> {
-    fn show(&mut self, thread_pool: &ThreadPool, doing: &str) {
-        let epoch = &self.epochs[0];
-        let (bytes, samples) = thread_pool.progress();
-        let phase = &epoch.schedule.phase;
-        let all_samples = |epoch: &Arc<Epoch>| epoch.samples_read as f64 * epoch.schedule.phase.repeats() as f64;
-        // Only this host's ranks are counted, and the others are taken to keep pace.
-        let scale = epoch.schedule.ranks as f64 / self.session.comm.local_ranks(epoch.schedule.ranks).count() as f64;
-        let of_epoch = match epoch.schedule.files.as_checkpoint() {
-            _ if phase.service.is_some() => {
-                let local_ranks = self.session.comm.local_ranks(epoch.schedule.all_ranks()).count() as f64;
-                let share = local_ranks / epoch.schedule.all_ranks() as f64;
-                thread_pool.received_samples() as f64 / (epoch.samples() as f64 * share)
-            }
-            Some(_) => (bytes.as_f64() * scale / self.planned_bytes as f64 - epoch.index as f64).max(0.0),
-            None => (samples - self.samples) as f64 * scale / self.epochs.iter().map(all_samples).sum::<f64>(),
-        };
-        let by_work = phase.epochs.map(|epochs| (self.number as f64 + of_epoch) / epochs as f64);
-        let by_time = thread_pool
-            .time_left()
-            .zip(phase.time_limit())
-            .map(|(left, duration)| 1.0 - Nanos::from(left).ratio(duration));
-        let total = phase.epochs.map_or(String::new(), |epochs| format!(" of {epochs}"));
-        (self.session.progress)(&Progress {
-            activity: phase.outer_name().clone(),
-            fraction: Some(by_work.into_iter().chain(by_time).fold(0.0, f64::max).min(1.0)),
-            bytes: bytes.get(),
-            detail: format!("{} {}{total}{doing}", phase.epoch_noun(), self.number + 1),
-        });
-    }
-}
-
-impl Watcher for Watch<'_, '_> {
-    fn tick(&mut self, thread_pool: &ThreadPool) -> Result<(), Diagnostic> {
-        self.show(thread_pool, "");
-        // A nested phase that has failed in the background ends its parent.
-        for inner in self.nested.iter_mut() {
-            if let Some(background) = &inner.background
-                && let Some(joined) = background.poll(Duration::ZERO)?
-            {
-                inner.take_back(joined)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn run_nested(&mut self, steps: u64) -> Result<Stall, Diagnostic> {
-        let before = Usage::now();
-        let position = Position { steps: self.steps + steps, epochs: self.epochs[0].index };
-        let stall = block_on(runner::run_due(self.nested, self.session, position));
-        self.nested_usage = self.nested_usage.plus(&Usage::now().since(&before));
-        stall
-    }
 }

@@ -20,11 +20,11 @@ use crate::engine::service::ServiceReport;
 use crate::engine::{CacheFigures, Counters, Distributions, RankReport, RankSteps};
 use crate::format::Decoded;
 use crate::format::transform::Output;
-use crate::lang::spec::{Decode, Deliver, Verb};
+use crate::lang::spec::{Decode, Deliver, OnError, Verb};
 use crate::plan::{Epoch, Pattern, Schedule, sequential_share};
 use crate::result::{
-    CacheResult, Concurrency, CpuSplit, EpochResult, GpuResult, HostResult, PhaseResult, PhaseStatus, RankResult,
-    TransformResult,
+    CacheResult, Concurrency, CpuSplit, EpochResult, Errors, GpuResult, HostResult, PhaseResult, PhaseStatus,
+    RankResult, TransformResult,
 };
 use crate::storage::cache::Medium;
 use crate::storage::remote::StoreCounts;
@@ -71,6 +71,7 @@ pub struct Record {
     /// The cores that `preprocess` needs for one accelerator.
     pub preprocess_cores: Option<f64>,
     pub total: Counters,
+    errors: Errors,
     pub object_cache: Option<CacheFigures>,
     pub service: Option<ServiceRecord>,
     pub gpus: Vec<GpuResult>,
@@ -132,6 +133,7 @@ impl Record {
             goodput: Goodput::new(&schedule.phase),
             preprocess_cores: schedule.phase.preprocess_cores(),
             total: Counters::default(),
+            errors: Errors::default(),
             object_cache: None,
             service: None,
             gpus: Vec::new(),
@@ -207,8 +209,11 @@ impl Record {
                 finished_at: rank.counters.finished_at,
                 ..total.map_storage_counts(|count| count / all_ranks + u64::from(result.rank < count % all_ranks))
             });
-            let counters = Counters { samples: batch.map_or(read.samples, |batch| steps.steps * batch), ..read };
+            let counters = Counters { samples: batch.map_or(read.samples, |batch| steps.samples(batch)), ..read };
             sum.add(&counters);
+            if let Some(losses) = &rank.losses {
+                self.errors.add(&losses.errors);
+            }
             self.samples_read = self.samples_read.saturating_add(rank.counters.samples);
             add_to_rank(result, &counters.times(times), &steps, times);
             let epoch_au = steps.au().filter(|_| report.failure.is_none());
@@ -258,7 +263,7 @@ impl Record {
             host.device_bytes =
                 device_bytes.and(host.device_bytes).zip(host_usage.device_bytes).map(|(sum, more)| sum + more);
         }
-        let steady = |rank: &RankReport| Some(rank.steps?.steps_per_second()? * batch? as f64);
+        let steady = |rank: &RankReport| rank.steps?.samples_per_second(batch?);
         let slowest = (0..)
             .zip(&report.ranks)
             .max_by_key(|(rank, rank_report)| (rank_report.counters.finished_at, Reverse(*rank)));
@@ -430,12 +435,19 @@ impl Record {
             supply: self.goodput.supply().filter(|_| is_scored),
             // The floor is judged once the run has all its warnings.
             au_met: None,
+            max_p99: phase.max_p99.map(Nanos::seconds),
+            p99_met: None,
             inconclusive: None,
             headline: None,
             cached_share: self.cached_share(),
             cpu_wait_share: self.cpu_wait,
             longest_stall_seconds: outages.iter().copied().reduce(f64::max),
             stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage),
+            errors: (phase.on_error == OnError::Count).then(|| self.errors.clone()),
+            // The monitor fills in these three when the run ends.
+            recovery_seconds: None,
+            so_far: None,
+            history: None,
             latency: latency(&distributions.request_latency),
             latency_histogram: figures::latency_histogram(&distributions.request_latency),
             unqueued_latency: distributions.unqueued_latency().map(|time| time / 1e9),

@@ -40,6 +40,9 @@ pub trait Runner: Sized {
         nested: &mut [Nested<Self>],
     ) -> Result<Option<Epochs>, Diagnostic>;
 
+    /// Ends what [`begin`](Self::begin) started. A nested phase may begin again later.
+    fn end(&mut self) {}
+
     async fn sleep(&mut self, host: &mut Self::Host<'_>, time: Nanos) -> Result<(), Diagnostic>;
 
     /// Tells the other hosts of an error, and gives the error that came first on any host.
@@ -155,6 +158,7 @@ pub async fn run<R: Runner>(
     nested: &mut [Nested<R>],
 ) -> Result<(), Diagnostic> {
     let outcome = run_all_epochs(runner, host, times, nested).await;
+    runner.end();
     let status = runner.status();
     *status = match &outcome {
         Ok(_) if *status == PhaseStatus::Capped => PhaseStatus::Capped,

@@ -38,6 +38,7 @@ impl Session<'_> {
                 fraction,
                 bytes: tally.bytes.load(Relaxed),
                 detail,
+                live: Vec::new(),
             });
         };
         Ok((self.cancel.supervise(move || work(&task_tally, &cancel), show)?, tally))

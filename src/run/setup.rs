@@ -23,6 +23,7 @@ use crate::cluster::Comm;
 use crate::dataset::{self, Names, Need};
 use crate::engine::{Engine, ThreadLayout, Trace, Traffic};
 use crate::lang::spec::{self, BoundPhase, Deliver, Io, Phase, PhaseTree, Target, Verb};
+use crate::monitor::Monitor;
 use crate::plan::{self, PlannedJob, PlannedPhase, Schedule, ServicePlan};
 use crate::storage::FirstOpens;
 use crate::storage::gpu::{self, Gpu};
@@ -67,6 +68,7 @@ pub struct Setup {
     pub gate: Option<Arc<Gate>>,
     pub traffic: Option<Arc<Traffic>>,
     pub trace: Option<Arc<Trace>>,
+    pub monitor: Option<Monitor>,
 }
 
 /// The caches of a run, which all its phases and jobs share.
@@ -200,6 +202,7 @@ pub fn set_up(
             gate: None,
             traffic: None,
             trace: None,
+            monitor: None,
         })
     };
     let set_up_tree = |tree: &PhaseTree<PlannedPhase>| {

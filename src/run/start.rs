@@ -1,31 +1,53 @@
 //! Sets up the phases of all jobs, and runs them.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use super::session::Session;
 use super::setup::{self, Caches, JobSetup};
 use super::shared_datasets::SharedDatasets;
 use super::traces::Traces;
-use super::{gpus, jobs, limits, name_cache, sequence};
+use super::{gpus, jobs, limits, name_cache, sequence, warnings};
 use crate::base::diagnostic::Diagnostic;
 use crate::engine::Engine;
 use crate::lang::spec::{BoundWorkload, PhaseTree};
+use crate::monitor::{Monitor, Names, Observer};
 use crate::plan::PlannedJob;
-use crate::result::RunResult;
+use crate::result::{PhaseResult, Progress, RunResult};
+
+/// How a real run is made and watched.
+pub struct Execution<'a> {
+    pub engine: Engine,
+    pub observers: &'a [Arc<dyn Observer>],
+    /// When the run began to prepare.
+    pub started: Instant,
+}
 
 /// Runs the jobs of `spec` on real storage, and fills in `result`, which already has the plan.
 pub fn execute(
     spec: &BoundWorkload,
     planned_jobs: &[PlannedJob],
-    engine: Engine,
+    Execution { engine, observers, started }: Execution,
     traces: &mut Traces,
     session: &mut Session,
     result: &mut RunResult,
 ) -> Result<(), Diagnostic> {
     limits::check_plans_agree(&result.plan, session.comm)?;
     let mut setups = set_up(planned_jobs, engine, traces, session)?;
+    let names = Names { workload: spec.name.clone(), phases: result.phases.iter().map(PhaseResult::path).collect() };
+    let monitor = Monitor::start(session.comm, names, observers.to_vec())?;
+    setups.iter_mut().flatten().flat_map(PhaseTree::iter_mut).for_each(|setup| setup.monitor = Some(monitor.clone()));
+    let Session { data, comm, cancel, progress } = session;
+    let progress = &mut |update: &Progress| progress(&Progress { live: monitor.latest(), ..update.clone() });
+    let session = &mut Session { data, comm, cancel, progress };
     let ran = match spec.jobs.len() {
         0 => sequence::execute(setups.remove(0), session, &mut result.phases, &mut result.warnings),
         _ => jobs::execute(spec, setups, session, result),
     };
+    result.preparation_seconds = monitor.first_epoch_at().map(|time| (time - started).as_secs_f64());
+    monitor.finish(ran.is_err(), &mut result.phases);
+    let failures = observers.iter().filter_map(|observer| observer.flush());
+    result.warnings.extend(failures.map(warnings::live_incomplete));
     let engines = result.phases.iter().filter_map(|phase| phase.engine.as_deref());
     result.engine = engines.reduce(|before, now| if before == now { now } else { "mixed" }).map(String::from);
     ran

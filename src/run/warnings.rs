@@ -40,6 +40,7 @@ pub fn find(
         result,
         [
             ("null_engine", is_null.then(|| "no data was moved, so these figures are the engine's alone".into())),
+            ("errors", errors(result)),
             ("cached", cached(record, result, other_users).filter(|_| !is_null)),
             (
                 "sparse_files",
@@ -107,6 +108,11 @@ pub fn of_hosts(comm: &Comm) -> Option<Warning> {
     Some(Warning { code: "shared_machine".into(), message, phase: String::new(), job: None })
 }
 
+/// `failure` says why a `--live` file may lack records.
+pub fn live_incomplete(failure: String) -> Warning {
+    Warning { code: "live_incomplete".into(), message: format!("the run: {failure}"), phase: String::new(), job: None }
+}
+
 /// The `caveat` of the workload, or of each of its jobs.
 pub fn caveats(workload: &BoundWorkload) -> Vec<Warning> {
     let caveat = |part: &BoundWorkload| {
@@ -147,6 +153,13 @@ fn missing_data(record: &Record) -> (&'static str, Option<String>) {
         None => ("short_files", files.short_files()),
         message => ("missing_data", message),
     }
+}
+
+fn errors(result: &PhaseResult) -> Option<String> {
+    let errors = result.errors.as_ref().filter(|errors| errors.count > 0)?;
+    let failed = human::counted(errors.count, "operation");
+    let lost = human::counted(errors.lost_samples, "sample");
+    Some(format!("{failed} failed, and the figures leave out {lost}; for example, {}", errors.first.as_ref()?))
 }
 
 fn au_undefined(result: &PhaseResult) -> Option<String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::lang::expr::{BlockRef, Dimension, Quantity, Record, Value};
 use crate::lang::spec::{BoundWorkload, Facts, Kind, Node, Rulebook, Setting, Type, Word, fields};
 use crate::plan::{ModelPlan, PhasePlan, Plan};
-use crate::result::{Figures, Run};
+use crate::result::{Figures, Latency, Run};
 
 pub const NEEDS_PLAN: &str = "the plan";
 const NEEDS_RUN: &str = "a run";
@@ -124,6 +124,11 @@ fn figures(phase: Option<&Figures>) -> Members {
     };
     let mut all = vec![
         number("au", |phase| phase.au, Dimension::PLAIN),
+        number("goodput", |phase| phase.goodput, Dimension::PLAIN),
+        number("requests_per_second", |phase| phase.requests_per_second, Dimension::FREQUENCY),
+        number("errors", |phase| phase.errors.map(|errors| errors as f64), Dimension::PLAIN),
+        number("longest_stall_seconds", |phase| phase.longest_stall_seconds, Dimension::TIME),
+        ("latency".into(), latency(phase.and_then(|phase| phase.latency.as_ref()))),
         number("samples_per_second", |phase| phase.samples_per_second, Dimension::FREQUENCY),
         number("steady_samples_per_second", |phase| phase.steady_samples_per_second, Dimension::FREQUENCY),
         number("bytes_per_second", |phase| phase.bytes_per_second, Dimension::BANDWIDTH),
@@ -149,10 +154,31 @@ fn figures(phase: Option<&Figures>) -> Members {
         ),
         ("cache_cleared".into(), flag(phase.and_then(|phase| phase.cache_cleared), "proof that caches were cleared")),
     ];
-    if let Value::Number(au) = &mut all[0].1 {
-        au.is_percent = true;
+    for (_, share) in &mut all[..2] {
+        if let Value::Number(share) = share {
+            share.is_percent = true;
+        }
     }
     all
+}
+
+fn latency(latency: Option<&Latency>) -> Value {
+    let time = |value: fn(&Latency) -> f64| measured(latency.map(value), Dimension::TIME, "the result's `latency`");
+    let times = members([
+        ("mean", time(|latency| latency.mean)),
+        ("p50", time(|latency| latency.p50)),
+        ("p90", time(|latency| latency.p90)),
+        ("p99", time(|latency| latency.p99)),
+        ("p999", time(|latency| latency.p999)),
+        ("max", time(|latency| latency.max)),
+    ]);
+    Value::record("latency", times)
+}
+
+/// The member `warnings`, which lists their codes.
+fn warnings(codes: Option<&[String]>) -> (String, Value) {
+    let list = codes.map(|codes| Value::List(codes.iter().map(|code| Value::Text(code.as_str().into())).collect()));
+    ("warnings".into(), list.unwrap_or_else(|| Value::unknown("the result's `warnings`")))
 }
 
 fn flag(value: Option<bool>, needs: &str) -> Value {
@@ -250,7 +276,15 @@ impl<'a> Table<'a> {
         ]));
         let groups = self.case.workload.phase_trees.iter().filter_map(|tree| Some(&tree.group.as_ref()?.name));
         let names = self.case.workload.phases().map(|phase| &phase.name).chain(groups).chain(&self.rules.block_names);
-        all.extend(names.map(|name| (name.clone(), Value::record(name, figures(run.phase(name))))));
+        let of_phase = |name: &String| {
+            let phase = run.phase(name);
+            let mut all = figures(phase);
+            all.push(warnings(phase.and_then(|phase| phase.warnings.as_deref())));
+            (name.clone(), Value::record(name, all))
+        };
+        // Only wlrun's runs have a location, and only they have warnings.
+        all.push(warnings(run.data.as_ref().map(|_| &run.warnings[..])));
+        all.extend(names.map(of_phase));
         Value::record("result", all)
     }
 

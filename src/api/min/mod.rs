@@ -200,14 +200,14 @@ impl MinSearch<'_> {
                 }
                 outcome => outcome?,
             };
-            let share = self.trials.share_fed(&trial);
+            let (share, needed) = self.trials.standing(&trial);
             let tried = ValueTrial { value: number(value), text: self.scale.text(value), trial: trial.clone() };
             (self.trials.listener)(Event::Note(report::value_trial(self.field, &tried)))?;
             minimum.trials.push(tried);
             let may_estimate = minimum.trials.len() <= MAX_ESTIMATES;
             let amount = value.to_f64();
             // While the field is the limit, the accelerators' share grows in proportion to it.
-            let estimate = self.scale.index(amount * (trial.min_au / share).min(max_growth));
+            let estimate = self.scale.index(amount * (needed / share).min(max_growth));
             if trial.holds() {
                 held = Some(index);
                 minimum.result = is_full.then_some(run);
@@ -230,7 +230,7 @@ impl MinSearch<'_> {
             }
             let is_fruitless = best_miss.is_some_and(|(at, _)| !is_gain && amount >= at * MAX_FRUITLESS_GROWTH);
             guess = match held {
-                None if is_fruitless || (is_full && trial.inconclusive.is_some() && share >= trial.min_au) => {
+                None if is_fruitless || (is_full && trial.inconclusive.is_some() && share >= needed) => {
                     return Ok(());
                 }
                 None if may_estimate && is_gain => estimate,

@@ -23,7 +23,7 @@ pub struct SimulateArgs {
 #[derive(Args)]
 pub struct Modelling {
     /// Simulate each run, and touch no storage
-    #[arg(long, conflicts_with_all = ["engine", "hosts", "hostfile"])]
+    #[arg(long, conflicts_with_all = ["engine", "hosts", "hostfile", "live", "prometheus"])]
     pub simulate: bool,
     /// A source whose last storage block, as `wlrun probe` prints it, gives the limits of storage that declares none
     #[arg(long, value_name = "SOURCE", requires = "simulate")]
@@ -100,9 +100,9 @@ pub struct CompareArgs {
 pub struct ReportArgs {
     /// A result.json, or the folder of a run, a series, a sweep or a recording
     pub results: PathBuf,
-    /// Other results or a recording, to compare with the first
-    pub other: Option<PathBuf>,
-    /// The page to write, or - for stdout [default: report.html beside the results, or comparison.html]
+    /// More results; two of one workload are compared, and different workloads get one page with a summary
+    pub others: Vec<PathBuf>,
+    /// The page to write, or - for stdout [default: report.html beside the results, or else comparison.html or overview.html]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }

@@ -35,7 +35,7 @@ pub enum Command {
     /// Run the workload on a virtual clock against a model of the storage, touching none
     #[command(after_help = "Example: wlrun simulate std/quickstart --set data.storage.bandwidth=500MB/s")]
     Simulate(SimulateArgs),
-    /// Find the most ranks that hold the AU floor
+    /// Find the most ranks that hold the AU floor and the latency target
     #[command(after_help = "Example: wlrun max std/quickstart --data /mnt/test")]
     Max(MaxArgs),
     /// Find the least value of a field that holds the AU floor
@@ -47,7 +47,7 @@ pub enum Command {
     /// Show how two runs or series differ, or set a recorded job beside a run of its model
     #[command(after_help = "Example: wlrun compare before/ after/ --max-regression 5%")]
     Compare(CompareArgs),
-    /// Write one HTML page for a run, a series, a sweep, a recording or a comparison
+    /// Write one HTML page for a run, a series, a sweep, a recording, a comparison or several workloads
     #[command(after_help = "Example: wlrun report wl-results/quickstart-20260101T120000Z")]
     Report(ReportArgs),
     /// Measure a location in under a minute, and print its storage block
@@ -343,6 +343,9 @@ pub struct Choosing {
     /// Where to save the results [default: a new folder in wl-results]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// A name for what was tested, which the result and its page show
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
     /// Run only this phase; may be repeated
     #[arg(long = "phase", value_name = "NAME")]
     pub phases: Vec<String>,
@@ -353,6 +356,12 @@ pub struct Running {
     /// How requests reach the kernel
     #[arg(long, value_parser = engines(), default_value = "auto")]
     pub engine: Engine,
+    /// Append a record to this .jsonl or .csv file each second
+    #[arg(long, value_name = "FILE")]
+    pub live: Option<PathBuf>,
+    /// Serve the same figures to Prometheus on this address alone, as in 127.0.0.1:9464
+    #[arg(long, value_name = "ADDRESS")]
+    pub prometheus: Option<String>,
     #[command(flatten)]
     pub launching: Launching,
 }
@@ -411,6 +420,7 @@ impl Shared {
 
 impl Choosing {
     pub fn apply(&self, options: RunOptions) -> RunOptions {
+        let options = self.label.iter().fold(options, RunOptions::label);
         self.phases.iter().fold(self.out.iter().fold(options, RunOptions::out), RunOptions::phase)
     }
 }

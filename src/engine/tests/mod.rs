@@ -2,6 +2,7 @@
 
 mod arrival;
 mod barriers;
+mod counted_errors;
 mod faults;
 mod group_steps;
 mod pacing;

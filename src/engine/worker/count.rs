@@ -71,6 +71,7 @@ impl Worker {
     /// Counts a request that ended at the event loop's latest reading of the clock.
     #[inline(always)]
     pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
+        self.note_if_slow(done.submitted, cx);
         let (slice, counters, now) = (done.slice, &mut self.counters, cx.resources.now);
         let payload = Bytes(slice.payload);
         let moved = Bytes(done.moved);
@@ -78,9 +79,8 @@ impl Worker {
         counters.io_time += now - done.submitted;
         counters.payload += payload;
         counters.overhead += moved - payload;
-        cx.resources.progress.0 += payload;
+        cx.resources.meter.add_bytes(payload);
         let time = cx.state.phase_time(now);
-        cx.distributions().slow.record(time, now - done.submitted);
         if done.is_index {
             counters.index_bytes += moved;
             counters.overhead_requests += 1;
@@ -89,6 +89,7 @@ impl Worker {
             counters.requests += 1;
             counters.over_read += Bytes(slice.over_read);
             cx.distributions().record_request(slice.len, now - done.due);
+            cx.resources.meter.add_request(now - done.due);
             if cx.phase.verb == Verb::Write && cx.phase.is_durable_only_when_synced() {
                 self.extras().undurable.add(Undurable { bytes: payload, since: cx.state.phase_time(done.submitted) });
             } else {
@@ -117,7 +118,9 @@ impl Worker {
         let counters = &mut self.counters;
         let written = (counters.payload - payload) + (counters.overhead - overhead);
         let share = unsent.ratio(written).min(1.0);
-        cx.distributions().timeline.retract(take_back(&mut counters.payload, payload, share));
+        let retracted = take_back(&mut counters.payload, payload, share);
+        cx.distributions().timeline.retract(retracted);
+        cx.resources.meter.retract_bytes(retracted);
         take_back(&mut counters.overhead, overhead, share);
         take_back(&mut counters.requests, requests, share);
         take_back(&mut counters.samples, samples, share);

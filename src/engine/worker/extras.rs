@@ -2,6 +2,7 @@
 
 use super::Worker;
 use super::compute::{Computation, Credit};
+use super::errors::Recovery;
 use super::served::Served;
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::report::StopPoint;
@@ -28,13 +29,17 @@ pub struct Extras {
     pub sync_time: Option<Nanos>,
     pub undurable: Undurable,
     pub served: Served,
+    /// This is set under `on_error = count`.
+    pub recovery: Option<Box<Recovery>>,
 }
 
 impl Extras {
-    /// Resets all for a new epoch, but keeps the memory for decoding.
-    pub fn reset(&mut self) {
+    /// Resets all for a new epoch, but keeps the memory for decoding, and an outage that has not ended.
+    /// `requests` is the number of the worker's requests in the epoch that has ended.
+    pub fn reset(&mut self, requests: u64) {
         self.array.clear();
-        *self = Self { array: std::mem::take(&mut self.array), ..Self::default() };
+        let recovery = self.recovery.take().map(|recovery| Box::new(recovery.for_next_epoch(requests)));
+        *self = Self { array: std::mem::take(&mut self.array), recovery, ..Self::default() };
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::count::WorkerCounters;
-use super::{Context, Stage, Step, Stop, Worker};
+use super::{Context, Stage, Step, Stop, Worker, errors};
 use crate::base::units::{Bytes, Nanos};
 use crate::engine::kept_files::{IndexNodes, ObjectId};
 use crate::format::{Decoder, Indexed, Layout, MetadataRange, OpeningStep, Part};
@@ -287,7 +287,11 @@ impl Worker {
             self.put_aside(cx);
         }
         if self.file.is_open {
-            self.control(Action::Close, Request::Close { is_cut: self.stop_point().is_some() }, cx)
+            self.control(
+                Action::Close,
+                Request::Close { is_cut: self.has_abandoned || self.stop_point().is_some() },
+                cx,
+            )
         } else {
             Ok(())
         }
@@ -331,7 +335,14 @@ impl Worker {
             Action::CloseKept(id) => id,
             _ => (self.file.index.unwrap_or(self.cursor.piece().file), self.file.object),
         };
-        let value = completion.result.map_err(|error| self.object_fault(verb, id, &error, cx))?;
+        let value = match completion.result {
+            Ok(value) => value,
+            Err(error) => {
+                let fault = self.object_fault(verb, id, &error, cx);
+                self.undo(action, cx);
+                return Err(self.count_error(fault, errors::kind(&error), started, cx));
+            }
+        };
         if let Some(trace) = &cx.state.context.hooks.trace {
             let file = || cx.state.schedule.files.name(id.0, id.1);
             let what = || EventKind::Operation { verb, file: file(), range: None };
@@ -339,8 +350,7 @@ impl Worker {
         }
         // A sync, and the close of an upload, take as long as there is data to write.
         if matches!(action, Action::Open | Action::List | Action::Metadata { .. }) {
-            let time = cx.state.phase_time(now);
-            cx.distributions().slow.record(time, now - started);
+            self.note_if_slow(started, cx);
         }
         match action {
             Action::Open => {

@@ -57,5 +57,6 @@ impl Worker {
         self.counters.requests += 1;
         let due = self.scheduled.take().unwrap_or(started).min(started);
         cx.distributions().request_latency.saturating_record((now - due).get());
+        cx.resources.meter.add_request(now - due);
     }
 }

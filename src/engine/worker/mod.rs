@@ -5,6 +5,7 @@
 
 mod compute;
 mod count;
+mod errors;
 mod extras;
 mod file;
 mod inline;
@@ -30,7 +31,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
 use crate::format::Corruption;
-use crate::lang::spec::{BoundPhase, Open, Verb};
+use crate::lang::spec::{BoundPhase, OnError, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
 use crate::storage::cache;
 use count::WorkerCounters;
@@ -86,6 +87,8 @@ enum Stage {
         page: u64,
     },
     CloseFolder,
+    /// An operation has failed under `on_error = count`, and the worker gives up the rest of its unit.
+    GiveUp,
     /// No unit is left.
     Drain,
     AwaitWriters,
@@ -120,7 +123,7 @@ pub struct Worker {
     pub assignment: Assignment,
     stage: Stage,
     pub counters: WorkerCounters,
-    /// Whether one of the worker's reads was abandoned. If so, its remaining reads cannot be decoded.
+    /// Whether one of the worker's requests was abandoned or has failed. If so, its remaining reads cannot be decoded.
     has_abandoned: bool,
 
     cursor: Cursor,
@@ -195,7 +198,7 @@ impl Worker {
     /// Resets the worker for a new epoch, but keeps the memory that it allocated, and the files that it kept.
     pub fn reset(&mut self, state: &EpochState) {
         let mut extras = self.extras.take();
-        extras.iter_mut().for_each(|extras| extras.reset());
+        extras.iter_mut().for_each(|extras| extras.reset(self.counters.requests));
         let requests = std::mem::take(&mut self.requests);
         let unsynced_writes = self.unsynced_writes;
         let kept = self.kept.take();
@@ -241,6 +244,7 @@ impl Worker {
                 Stage::CloseEmptyFile => self.close_empty_file(cx)?,
                 Stage::ListFolder { page } => self.list_page(page, cx)?,
                 Stage::CloseFolder => self.close_folder(cx)?,
+                Stage::GiveUp => self.give_up_unit(cx)?,
                 Stage::Drain => self.drain(cx)?,
                 Stage::AwaitWriters if self.rank_state(cx).is_writing() => return Err(Stop::Blocked),
                 Stage::AwaitWriters => Stage::SyncFiles { file: None },
@@ -294,12 +298,18 @@ impl Worker {
         self.unit_position = position;
         self.position = position;
         self.cursor.start_unit(&cx.state.schedule, &rank.share.list, unit);
+        if cx.phase.on_error == OnError::Count {
+            self.note_unit_start();
+        }
         if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
             let names =
                 |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
             for name in rank.share.list.pieces(unit).flat_map(names) {
-                let fault = |error| self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
-                cache::evict(directory, &name).map_err(fault)?;
+                if let Err(error) = cache::evict(directory, &name) {
+                    let fault = self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
+                    self.stage = Stage::Work;
+                    return Err(self.count_error(fault, errors::kind(&error), cx.resources.now, cx));
+                }
             }
             self.extras().evicted_at = cx.tick();
         }

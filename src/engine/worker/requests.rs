@@ -4,7 +4,7 @@ use std::io;
 
 use super::compute::Computation;
 use super::count::Done;
-use super::{Context, Step, Stop, Worker};
+use super::{Context, Step, Stop, Worker, errors};
 use crate::base::host;
 use crate::base::units::Nanos;
 use crate::engine::epoch::{Halt, Message};
@@ -162,17 +162,27 @@ impl Worker {
     /// Ends the phase without a read that outlasted its `duration`. The read's time counts, and its bytes do not.
     fn abandon_request(&mut self, index: usize, cx: &mut Context) {
         let request = &mut self.requests[index];
-        let time = cx.resources.now - request.submitted;
+        let submitted = request.submitted;
         request.is_complete = true;
         self.buffers_held -= 1;
-        self.counters.io_time += time;
-        let end = cx.state.phase_time(cx.resources.now);
-        cx.distributions().slow.record(end, time);
+        self.counters.io_time += cx.resources.now - submitted;
+        self.note_if_slow(submitted, cx);
         self.has_abandoned = true;
         let unit = self.cursor.unit();
         self.extras().stop_point.get_or_insert(StopPoint { unit, pieces: 0, offset: 0 });
         cx.is_capped = true;
         cx.state.halt(Halt::Capped);
+    }
+
+    /// Ends a request that has failed. Its time counts, and its bytes do not.
+    #[cold]
+    fn fail_request(&mut self, index: usize, fault: Stop, kind: String, cx: &mut Context) -> Stop {
+        let request = &mut self.requests[index];
+        request.is_complete = true;
+        let submitted = request.submitted;
+        self.buffers_held -= 1;
+        self.counters.io_time += cx.resources.now - submitted;
+        self.count_error(fault, kind, submitted, cx)
     }
 
     pub(super) fn complete_request(&mut self, mut completion: Completion, cx: &mut Context) -> Step {
@@ -187,7 +197,10 @@ impl Worker {
                     self.abandon_request(index, cx);
                     return Ok(());
                 }
-                Err(error) => return Err(self.request_fault(cx.phase.verb.word(), &error, cx)),
+                Err(error) => {
+                    let fault = self.request_fault(cx.phase.verb.word(), &error, cx);
+                    return Err(self.fail_request(index, fault, errors::kind(&error), cx));
+                }
             };
             let (request, buffer) =
                 (&mut self.requests[index], completion.buffer.expect("a transfer returns its buffer"));
@@ -198,10 +211,11 @@ impl Worker {
             }
             // A direct read stops short of a boundary only at the end of the file.
             if (moved == 0 && !was_interrupted) || !reached.is_multiple_of(cx.state.context.alignment) {
-                return Err(match cx.phase.verb {
+                let fault = match cx.phase.verb {
                     Verb::Read => self.fail(cx, self.faults(cx).short(&self.path(cx), needed)),
                     _ => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
-                });
+                };
+                return Err(self.fail_request(index, fault, format!("short_{}", cx.phase.verb), cx));
             }
             let rest = Transfer {
                 is_data: !request.is_index,
@@ -374,10 +388,16 @@ impl Worker {
     #[inline]
     pub(super) fn deliver(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
         self.counters.samples += samples;
-        cx.resources.progress.1 += samples;
         if cx.state.steps > 0 {
             self.counters.read_until = cx.state.epoch_time(time);
         }
+        self.hand_over(samples, position, time, cx);
+    }
+
+    /// Passes samples on to the rank or to the service, without counting them as read.
+    #[inline]
+    pub(super) fn hand_over(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
+        cx.resources.meter.add_samples(samples);
         if let Some(service) = &cx.state.service {
             self.leave_in_outbox(samples, service, cx);
         } else if cx.windows.get(self.rank).is_some_and(|rank| rank.deliver(samples, position, time)) {

@@ -5,7 +5,7 @@ use crate::base::human::percent;
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 200.0;
 /// The plot's left, right, top and bottom.
-pub const FRAME: [f64; 4] = [64.0, WIDTH - 22.0, 16.0, HEIGHT - 24.0];
+pub const FRAME: [f64; 4] = [64.0, WIDTH - 26.0, 19.0, HEIGHT - 24.0];
 
 pub enum Shape {
     Path { class: String, points: String },
@@ -54,6 +54,23 @@ impl Chart {
         for tick in (0..=((last - first) as usize).min(8)).map(|index| (first + index as f64) * step) {
             chart.line("grid", [[x[0], tick], [x[1], tick]]);
             chart.label("end", [x[0], tick], [-6.0, 4.0], unit(tick));
+        }
+        chart
+    }
+
+    /// Like `new`, for values of y that are logarithms to the base 10. `unit` gets the plain values.
+    pub fn logarithmic(
+        title: &str,
+        caption: String,
+        x: [f64; 2],
+        [low, high]: [f64; 2],
+        unit: fn(f64) -> String,
+    ) -> Self {
+        let y = [low.floor(), high.ceil().max(low.floor() + 1.0)];
+        let mut chart = Self { x, y, ..Self::blank(title, caption) };
+        for tick in (0..=((y[1] - y[0]) as usize).min(12)).map(|index| y[0] + index as f64) {
+            chart.line("grid", [[x[0], tick], [x[1], tick]]);
+            chart.label("end", [x[0], tick], [-6.0, 4.0], unit(10f64.powf(tick)));
         }
         chart
     }
@@ -112,10 +129,15 @@ impl Chart {
         (0..12).map(|index| f64::from(index) * step).take_while(|x| *x <= end).for_each(|x| self.tick(x, unit(x)));
     }
 
-    /// A dashed line across the plot.
+    /// A dashed line across the plot. Its text stands above the plot, where no data can lie.
     pub fn goal(&mut self, y: f64, text: String) {
         self.line("goal", [[self.x[0], y], [self.x[1], y]]);
-        self.label("goal end", [self.x[1], y], [0.0, -5.0], text);
+        self.label("goal end", [self.x[1], self.y[1]], [0.0, -7.0], format!("- - - {text}"));
+    }
+
+    /// Shades the whole height of the plot between two values of x.
+    pub fn band(&mut self, class: &str, [start, end]: [f64; 2], tip: String) {
+        self.block(class, [[start, self.y[0]], [end, self.y[1]]], 0.14, tip);
     }
 
     pub fn au_floor(&mut self, floor: Option<f64>) {

@@ -4,22 +4,31 @@ mod chart;
 mod fit;
 mod job;
 mod job_plots;
+mod over_time;
+mod overview;
+mod phases;
 mod plots;
 mod run;
 mod search;
 mod several;
+mod summary;
 mod tone;
 
 use askama::Template;
 
 pub use fit::job_comparison;
 pub use job::job;
+pub use overview::overview;
 pub use run::run;
 pub use search::{minimum, search};
 pub use several::{comparison, series, sweep};
+pub use summary::Entry;
 
 use super::table::{Table, Tone};
 use chart::{Chart, Shape};
+
+/// A table lists at most this many hosts one by one.
+const MAX_LISTED_HOSTS: usize = 32;
 
 #[derive(Template)]
 #[template(path = "page.html", config = "src/report/html/askama.toml")]
@@ -37,10 +46,16 @@ struct Section {
     title: String,
     facts: Vec<String>,
     parts: Vec<Part>,
+    /// Whether the section starts on a new sheet when it is printed.
+    starts_page: bool,
 }
 
 enum Part {
     Text(String, Tone),
+    /// A sentence of a summary, which stands out from other text.
+    Claim(String, Tone),
+    /// Rows of a label and a text.
+    Facts(Vec<(&'static str, String)>),
     Tiles(Vec<Tile>),
     Table(Table),
     Charts(Vec<Chart>),
@@ -66,6 +81,6 @@ impl Document {
 
 impl Section {
     fn new(title: &str, parts: Vec<Part>) -> Self {
-        Self { title: title.into(), facts: Vec::new(), parts }
+        Self { title: title.into(), facts: Vec::new(), parts, starts_page: false }
     }
 }

@@ -28,7 +28,7 @@ pub fn search(search: &Search, confirming: &RunResult) -> String {
     let cause = search.stopped_by.map(|obstacle| format!("Stopped by {}. {reason}", stopper(obstacle)));
     let trials = search.trials.iter().map(|trial| (trial.ranks as f64, count(trial.ranks), trial)).collect();
     let axis = Axis { name: "ranks", trials, least_step: 1.0, tick: whole };
-    let answer = answer(search.ranks, confirming.is_fed_from_memory());
+    let answer = answer(search, confirming.is_fed_from_memory());
     page(&axis, &answer, search.ranks.map(|ranks| ranks > 0), cause, confirming)
 }
 
@@ -49,19 +49,33 @@ pub fn minimum(found: &Minimum, confirming: &RunResult) -> String {
 
 fn page(axis: &Axis, answer: &str, is_held: Option<bool>, cause: Option<String>, confirming: &RunResult) -> String {
     let row = |(_, text, trial): &(f64, String, &Trial)| {
-        let au = Cell { text: percent(trial.au), tone: Tone::of(Some(trial.holds())) };
+        let judged = |figure: Option<f64>, unit: fn(f64) -> String| Cell {
+            tone: Tone::of(Some(trial.holds())),
+            ..cell(figure, unit)
+        };
+        let au = judged((!trial.has_only_latency_target()).then_some(trial.au), percent);
         let rate = bandwidth(trial.bytes_per_second);
-        vec![text.clone().into(), length(trial).into(), au, cell(trial.goodput, percent), rate.into()]
+        vec![
+            text.clone().into(),
+            length(trial).into(),
+            au,
+            cell(trial.goodput, percent),
+            judged(trial.p99, seconds),
+            rate.into(),
+        ]
     };
-    let floor = axis.trials.last().map(|(.., trial)| trial.min_au);
+    let last = axis.trials.last().map(|(.., trial)| trial);
+    let floor = last.map(|trial| ("floor", trial.min_au));
+    let target = last.and_then(|trial| Some(("target", trial.max_p99?)));
     let charts = [
         chart(axis, "Accelerator use", |trial| trial.au, percent, floor),
+        chart(axis, "Latency, p99", |trial| trial.p99.unwrap_or(0.0), seconds, target),
         chart(axis, "Throughput", |trial| trial.bytes_per_second, bandwidth, None),
     ];
     let trials = [
         Part::Charts(charts.into_iter().flatten().collect()),
         Part::Table(Table::new(
-            [axis.name, "ran", "AU", "goodput", "throughput"],
+            [axis.name, "ran", "AU", "goodput", "p99", "throughput"],
             axis.trials.iter().map(row).collect(),
         )),
     ];
@@ -85,14 +99,21 @@ fn chart(
     title: &str,
     figure: fn(&Trial) -> f64,
     unit: fn(f64) -> String,
-    floor: Option<f64>,
+    goal: Option<(&str, f64)>,
 ) -> Option<Chart> {
     let most = axis.trials.iter().map(|(value, ..)| *value).reduce(f64::max).filter(|most| *most > 0.0)?;
-    let top =
-        axis.trials.iter().map(|(.., trial)| figure(trial)).chain(floor).reduce(f64::max).filter(|top| *top > 0.0)?;
+    let top = axis
+        .trials
+        .iter()
+        .map(|(.., trial)| figure(trial))
+        .chain(goal.map(|(_, value)| value))
+        .reduce(f64::max)
+        .filter(|top| *top > 0.0)?;
     let mut chart =
         Chart::new(title, format!("against {}, in each trial", axis.name), [0.0, most * 1.05], [0.0, top], unit);
-    chart.au_floor(floor);
+    if let Some((name, value)) = goal {
+        chart.goal(value, format!("{name} {}", unit(value)));
+    }
     for (value, text, trial) in &axis.trials {
         let tip = format!("{} = {text}: {}", axis.name, unit(figure(trial)));
         chart.dot(if trial.holds() { "" } else { "miss" }, [[*value, figure(trial)]; 2], 7.0, tip);

@@ -62,7 +62,7 @@ pub fn series(runs: &[RunResult], lint: Option<&Lint>) -> String {
         }
         (Some(phase), _, Some(rate)) => (format!("Over {all}, `{}` moved {rate}.", phase.path()), Tone::Plain),
         (Some(phase), ..) if let Some(rate) = range(&of_runs(|phase| phase.requests_per_second), human::large) => {
-            (format!("Over {all}, `{}` made {rate} requests/s.", phase.path()), Tone::Plain)
+            (format!("Over {all}, `{}` made {rate} operations/s.", phase.path()), Tone::Plain)
         }
         _ => ("Nothing was moved.".into(), Tone::Plain),
     };

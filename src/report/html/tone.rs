@@ -8,6 +8,18 @@ use crate::result::{PhaseResult, RunResult};
 const MAX_STALLED: f64 = 0.5;
 
 pub fn of_phase(run: &RunResult, phase: &PhaseResult) -> Tone {
+    let of_errors = if phase.error_count() > 0 { Tone::Wary } else { Tone::Plain };
+    worst([of_floor(run, phase), of_latency(phase), of_errors].into_iter())
+}
+
+pub fn of_latency(phase: &PhaseResult) -> Tone {
+    match phase.p99_met {
+        None if phase.max_p99.is_some() => Tone::Wary,
+        is_met => Tone::of(is_met),
+    }
+}
+
+pub fn of_floor(run: &RunResult, phase: &PhaseResult) -> Tone {
     let Some(floor) = phase.min_au else { return Tone::Plain };
     let has_stalled = phase.stall_seconds.is_some() || phase.longest_stall_seconds.is_some();
     let wanted = if has_stalled { floor.max(1.0 - MAX_STALLED) } else { floor };

@@ -78,7 +78,7 @@ pub fn run(
     }
     let ran = tasks.run(|| {
         let fraction = Some((tasks.operations.get() as f64 / budget.operations).min(1.0));
-        (session.progress)(&Progress { activity: "simulating".into(), fraction, bytes: 0, detail: String::new() });
+        (session.progress)(&Progress { activity: "simulating".into(), fraction, ..Progress::default() });
         session.cancel.check()
     });
 

@@ -39,3 +39,7 @@ pub use metrics::{RequestMetrics, StoreCounts, retries_so_far};
 pub use runtime::{finish_within, spawn, spawn_in, wait_for};
 pub use store::Entry;
 pub use upload::{PartSizing, Upload, await_aborts};
+
+pub fn error_kind(_: &std::io::Error) -> Option<&'static str> {
+    None
+}

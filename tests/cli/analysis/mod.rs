@@ -2,7 +2,9 @@
 
 mod compare;
 mod diagnosis;
+mod hand_over;
 mod max;
+mod max_p99;
 mod min;
 mod min_au;
 mod probe;

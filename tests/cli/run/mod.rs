@@ -3,6 +3,7 @@
 mod accelerators;
 mod arrival;
 mod checkpoints;
+mod counted_errors;
 mod durations;
 mod empty_files_and_directories;
 mod exec;
@@ -12,6 +13,7 @@ mod jobs;
 mod kept_files;
 mod launchers;
 mod listing;
+mod long_runs;
 mod mix_and_each;
 mod model_loading;
 mod multi_host;

@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
 use crate::lang::spec::{
-    AppliesTo, Group, InGroup, Io, Kind, Node, Order, Phase, Rate, TurnSchedule, Verb, phase_fields,
+    AppliesTo, Group, InGroup, Io, Kind, Node, OnError, Order, Phase, Rate, TurnSchedule, Verb, phase_fields,
 };
 
 /// Shares count in hundredths of a percent.
@@ -163,6 +163,9 @@ pub fn lower(mut fields: Fields, context: &Context) -> Option<Arc<Group>> {
         io_modes::check_member(&mut member_fields, &membership);
     }
     let is_cache = word == "each" && members.iter().any(|member| object_cache::is_asked_for(member));
+    if is_cache && fields.word("on_error") == Some(OnError::Count) {
+        fields.forbid(&["on_error"], "to an object cache, which must know what it has stored");
+    }
     let object_cache =
         if is_cache { Some(object_cache::lower(&mut fields, &members, &places, context)?) } else { None };
     Some(Arc::new(Group {

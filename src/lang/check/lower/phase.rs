@@ -10,7 +10,7 @@ use crate::base::units::Bytes;
 use crate::lang::expr::{Dimension, Shard, Split, Stage, Value};
 use crate::lang::spec::{
     AppliesTo, Arrivals, Cache, Dataset, Decode, Format, Io, IoMode, IoSettings, MAX_REQUEST, Model, Node, OnError,
-    Phase, Placement, Rate, Readers, Steps, Target, Verb, Word, WriteSyncs, phase_fields,
+    Open, Phase, Placement, Rate, Readers, Steps, Target, Verb, Word, WriteSyncs, phase_fields,
 };
 
 pub struct Context<'a> {
@@ -173,6 +173,8 @@ fn on_error(fields: &mut Fields, is_collective: bool) -> Option<OnError> {
         fields.forbid(&["on_error"], "to collective MPI-IO, in which every rank must make every call");
     } else if on_error == OnError::Count && fields.is_set("served_by") {
         fields.forbid(&["on_error"], "beside `served_by`, whose service must deliver every sample");
+    } else if on_error == OnError::Count && fields.word("open") == Some(Open::AtStart) {
+        fields.forbid(&["on_error"], "beside `open = at_start`, which needs every file before the first step");
     }
     Some(on_error)
 }
