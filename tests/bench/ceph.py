@@ -1,8 +1,9 @@
 """A CephFS in memory, which each of several machines mounts with a client of its own."""
 
 import subprocess
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from machines import BRIDGE_ADDRESS, Machines
@@ -12,8 +13,11 @@ MONITOR = f"[v2:{BRIDGE_ADDRESS}:3300]"
 
 
 @contextmanager
-def cephfs(machines: Machines) -> Iterator[None]:
-    """While this lasts, each machine's directory `data` is that machine's mount."""
+def cephfs(machines: Machines) -> Iterator[Callable[[float], None]]:
+    """While this lasts, each machine's directory `data` is that machine's mount.
+
+    It gives a function that kills the metadata server, and starts it again after some seconds.
+    """
     home = machines.folder / "ceph"
     for daemon in ("mon", "osd", "mds"):
         (home / daemon).mkdir(parents=True)
@@ -26,7 +30,7 @@ def cephfs(machines: Machines) -> Iterator[None]:
         **{f"{daemon} data": home / daemon for daemon in ("mon", "osd", "mds")},
         "osd pool default size": 1,
         "osd objectstore": "memstore",
-        "memstore device bytes": 4 << 30,
+        "memstore device bytes": 10 << 30,
         "run dir": home,
         "log file": home / "$name.log",
     }
@@ -47,7 +51,15 @@ def cephfs(machines: Machines) -> Iterator[None]:
         run("ceph osd pool create files 8")
         run("ceph osd pool create names 8")
         run("ceph fs new test names files")
-        log = daemons.enter_context(running(home, "ceph-mds", "-c", config, "-f", "-i", "a"))
+        metadata_server = daemons.enter_context(ExitStack())
+        command = ("ceph-mds", "-c", str(config), "-f", "-i", "a")
+        log = metadata_server.enter_context(running(home, *command))
+
+        def restart(seconds: float) -> None:
+            metadata_server.close()
+            time.sleep(seconds)
+            metadata_server.enter_context(running(home, *command))
+
         # A client gives up at once if the metadata server is not active yet.
         until_it_works(lambda: run("ceph mds stat | grep up:active"), log)
         for name in machines.names:
@@ -58,4 +70,4 @@ def cephfs(machines: Machines) -> Iterator[None]:
             daemons.enter_context(running(home, *client))
             until_it_works(lambda: run(f"mountpoint {mount}"), log)  # noqa: B023 (it is called at once)
             daemons.callback(run, f"umount {mount}")
-        yield
+        yield restart

@@ -24,6 +24,13 @@ HOUR = """workload hour {
   dataset data { format = raw; files = 36_000; file_size = 1 MB; storage.bandwidth = 9 GB/s }
   phase p { read = data | shuffle | shard; batch = 1; compute = 100 ms; epochs = unlimited; duration = 1 h }
 }"""
+# The texts in charts that overlap a line, a bar or another text, or that stick out of their chart.
+LABELS_ON_DATA = """[...document.querySelectorAll("svg text")].filter(text => {
+  const a = text.getBBox(), chart = text.ownerSVGElement;
+  const overlaps = b => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+  const others = [...chart.querySelectorAll("rect, polyline:not(.grid), text")].filter(other => other !== text);
+  return a.x < 0 || a.y < 0 || a.x + a.width > 480 || others.some(other => overlaps(other.getBBox()));
+}).map(text => text.textContent)"""
 
 
 def wlrun(folder, *words):
@@ -41,6 +48,10 @@ def folder(tmp_path_factory):
     wlrun(folder, "min", "s.wl", "prep.workers", "--simulate", "--data", NAME, "--out", "min")
     (folder / "comparison").mkdir()
     wlrun(folder, "report", "run", "series", "--out", "comparison/report.html")
+    (folder / "overview").mkdir()
+    soak = ["--set", "p.epochs=unlimited", "--set", "p.duration=1s", "--set", "p.max_p99=1min", "--set", "p.cache=keep"]
+    wlrun(folder, "exec", "w.wl", "--data", NAME, "--out", "soak", "--label", NAME, *soak)
+    wlrun(folder, "report", "soak", "min", "--out", "overview/report.html")
     return folder
 
 
@@ -61,7 +72,7 @@ def visit(browser, path, **options):
     return page
 
 
-@pytest.mark.parametrize("kind", ["run", "series", "sweep", "min", "comparison"])
+@pytest.mark.parametrize("kind", ["run", "series", "sweep", "min", "comparison", "overview"])
 def test_a_page_loads_alone_and_shows_names_as_text(browser, folder, kind):
     page = visit(browser, folder / kind / "report.html", viewport={"width": 420, "height": 800})
     assert "<b>&" in page.inner_text("body")
@@ -69,12 +80,16 @@ def test_a_page_loads_alone_and_shows_names_as_text(browser, folder, kind):
     assert page.locator("svg").count() >= 2
     assert "NaN" not in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    assert page.evaluate(LABELS_ON_DATA) == []
 
 
 def test_a_run_has_every_chart_in_light_dark_and_print(browser, folder):
-    page = visit(browser, folder / "run/report.html", color_scheme="dark")
+    page = visit(browser, folder / "soak/report.html", color_scheme="dark")
     charts = page.locator("figcaption strong").all_inner_texts()
-    assert charts == ["Throughput", "Accelerator use", "Latency", "Request sizes", "Ranks", "Access pattern"]
+    assert charts == [
+        *["Throughput", "Accelerator use", "Latency over time", "Latency"],
+        *["Request sizes", "Ranks", "Access pattern"],
+    ]
     background = "getComputedStyle(document.body).backgroundColor"
     assert page.evaluate(background) == "rgb(19, 23, 29)"
     page.emulate_media(media="print")
