@@ -16,7 +16,7 @@ workload acceptance {
     sample_size = 114_660 B
   }
   dataset pictures { format = raw; files = 2000 * scale * ranks; folders = 10 * ranks; file_size = 110 kB }
-  dataset names { format = raw; files = 2000 * scale * ranks; folders = ranks; file_size = 0 }
+  dataset names { format = raw; files = 10_000 * scale * ranks; folders = ranks; file_size = 0 }
   dataset weights { format = raw; files = 4 * scale; file_size = 128 MiB }
   model state { size = 500 MB * scale * ranks; zero = 3 }
 

@@ -8,7 +8,7 @@ use super::wall_time;
 use crate::result::{History, Interval, SoFar};
 
 const MAX_INTERVALS: usize = 240;
-/// Two neighbours that differ completely are merged as reluctantly as two equal neighbours this many times as long.
+/// If two neighbours differ completely, the shorter one counts as this many times as long when they are merged.
 const CONTRAST_WEIGHT: f64 = 2000.0;
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl PhaseHistory {
             } else {
                 1.0
             };
-            (b.end - a.start).as_f64() * (1.0 + CONTRAST_WEIGHT * contrast.powi(4))
+            (b.end - a.start).as_f64() + a.active.min(b.active).as_f64() * CONTRAST_WEIGHT * contrast.powi(4)
         };
         let costs = (0..self.samples.len() - 1).map(|first| (first, cost(&first)));
         let Some((first, _)) = costs.min_by(|a, b| a.1.total_cmp(&b.1)) else { return };
@@ -111,12 +111,14 @@ mod tests {
             let requests = match tick {
                 _ if is_down => 0,
                 36_080..36_120 => 400,
+                // Nothing is read for a moment at the end of each epoch.
+                _ if tick % 101 == 50 => 0,
                 _ => 950 + tick * 7919 % 100,
             };
             let mut counts = Counts { bytes: 4096 * requests, errors: is_down.into(), ..Counts::default() };
             counts.latencies.record(100, requests);
             let end = TICK * (tick + 1);
-            let trouble = is_down.then_some(Trouble { start: TICK * 36_000, end });
+            let trouble = is_down.then_some(Trouble { start: TICK * 36_000, end, is_outage: false });
             history.push(Sample { start: TICK * tick, end, active: TICK, counts, trouble });
             all_requests += requests;
         }

@@ -21,7 +21,7 @@ impl Troubles {
     pub fn add(&mut self, mut trouble: Trouble, mut errors: u64) {
         while let Some((earlier, earlier_errors)) = self.0.pop_if(|(earlier, _)| earlier.end + MAX_GAP >= trouble.start)
         {
-            trouble = Trouble { start: trouble.start.min(earlier.start), end: trouble.end.max(earlier.end) };
+            trouble = trouble.join(earlier);
             errors += earlier_errors;
         }
         if self.0.len() == MAX_TROUBLES {
@@ -79,7 +79,7 @@ pub fn find(troubles: &Troubles, origin: Nanos, intervals: &[Interval], has_stal
         let baseline = throughput.baseline(start, end);
         let is_outage = has_stalled && throughput.between(start, end) <= baseline.map(|rate| rate / 2.0);
         let recovered_at = baseline.and_then(|baseline| throughput.recovered_at(end, baseline));
-        (is_outage || *errors > 0).then(|| Incident {
+        (is_outage || trouble.is_outage || *errors > 0).then(|| Incident {
             start,
             seconds: end - start,
             errors: *errors,

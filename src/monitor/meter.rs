@@ -60,8 +60,12 @@ impl Meter {
 
     /// Notes a time on the clock in which a worker's operations hung or failed.
     pub fn add_trouble(&self, start: Nanos, end: Nanos) {
-        let trouble = &mut *locked(&self.trouble);
-        *trouble = Trouble::cover(*trouble, Some(Trouble { start, end }));
+        self.cover(Trouble { start, end, is_outage: false });
+    }
+
+    fn cover(&self, trouble: Trouble) {
+        let earlier = &mut *locked(&self.trouble);
+        *earlier = Trouble::cover(*earlier, Some(trouble));
     }
 }
 
@@ -114,6 +118,13 @@ impl PhaseMeters {
     fn with_accelerators(&self, change: impl FnOnce(&mut Accelerators)) {
         if let Some(accelerators) = &self.accelerators {
             change(&mut locked(accelerators));
+        }
+    }
+
+    /// Notes an outage between two epochs, which no worker has seen.
+    pub fn add_outage(&self, start: Nanos, end: Nanos) {
+        if let Some(meter) = self.event_loops.first() {
+            meter.cover(Trouble { start, end, is_outage: true });
         }
     }
 

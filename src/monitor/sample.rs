@@ -36,12 +36,18 @@ impl Counts {
 pub struct Trouble {
     pub start: Nanos,
     pub end: Nanos,
+    /// Whether the trouble is known to be an outage, and not just a slow request.
+    pub is_outage: bool,
 }
 
 impl Trouble {
     /// The shortest time that includes both times.
     pub fn cover(a: Option<Self>, b: Option<Self>) -> Option<Self> {
-        a.into_iter().chain(b).reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
+        a.into_iter().chain(b).reduce(Self::join)
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end), is_outage: self.is_outage || other.is_outage }
     }
 }
 

@@ -142,6 +142,7 @@ pub fn caveats(run: &RunResult, phase: &PhaseResult) -> String {
     let words = run.warning_codes(phase).into_iter().filter_map(|code| match &*code {
         "simulated" => None,
         "errors" => Some(format!("{} failed", count(phase.error_count()))),
+        "cached" if phase.is_metadata() => Some("a cache may have helped".into()),
         "cached" => Some("a cache helped".into()),
         "client_bound" => Some("limited by the client".into()),
         _ => Some(code.replace('_', " ")),

@@ -1,10 +1,13 @@
-//! Keeps an outage from ending a run in the untimed work between epochs, under `on_error = count`.
+//! Outages in the untimed work between epochs: noticing them, and outlasting them under `on_error = count`.
 
 use std::time::{Duration, Instant};
 
 use super::setup::Setup;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
+use crate::base::clock::{Clock, RealClock};
+use crate::base::units::Nanos;
+use crate::monitor::PhaseMeters;
 use crate::dataset::LOCK_NAME;
 use crate::lang::spec::OnError;
 
@@ -13,6 +16,35 @@ const MAX_WAIT: Duration = Duration::from_secs(120);
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 /// A step that fails this often on storage that answers has another cause than an outage, such as a full disk.
 const MAX_ATTEMPTS: usize = 4;
+
+/// Untimed work has hung if it takes this much longer than ever before, and also this many times as long.
+const MIN_HANG: Nanos = Nanos(3_000_000_000);
+const MIN_HANG_FACTOR: u64 = 10;
+
+/// Times the work between a phase's epochs. A mount that hangs there holds up no request, so no latency shows it.
+#[derive(Default)]
+pub struct GapWatch {
+    last_epoch_end: Option<Nanos>,
+    longest_usual: Option<Nanos>,
+}
+
+impl GapWatch {
+    pub fn end_epoch(&mut self) {
+        self.last_epoch_end = Some(RealClock::start().now());
+    }
+
+    /// Call this when an epoch is about to begin. Tells the meters if the gap before it was an outage.
+    pub fn begin_epoch(&mut self, meters: &PhaseMeters) {
+        let Some(start) = self.last_epoch_end.take() else { return };
+        let now = RealClock::start().now();
+        let gap = now - start;
+        if self.longest_usual.is_some_and(|usual| gap > (usual * MIN_HANG_FACTOR).max(usual + MIN_HANG)) {
+            meters.add_outage(start, now);
+        } else {
+            self.longest_usual = self.longest_usual.max(Some(gap));
+        }
+    }
+}
 
 pub struct Patience<'a> {
     pub setup: &'a Setup,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::background::Background;
 use super::caching::Beforehand;
 use super::object::Object;
-use super::outages::{self, Patience};
+use super::outages::{self, GapWatch, Patience};
 use super::progress::Watch;
 use super::record::Record;
 use super::reports::{self, Measured};
@@ -53,6 +53,7 @@ struct Started {
     meters: Arc<PhaseMeters>,
     /// This is set from the first epoch of a run of the phase until that run ends.
     watching: Option<Watching>,
+    gap_watch: GapWatch,
 }
 
 pub fn named<'a>(results: &'a mut [PhaseResult], name: &str) -> &'a mut PhaseResult {
@@ -288,6 +289,7 @@ impl Started {
             mpiio,
             meters,
             watching: None,
+            gap_watch: GapWatch::default(),
         })
     }
 
@@ -363,6 +365,7 @@ impl Started {
         self.comm.barrier()?;
         self.set_deadlines(members);
         self.start_watching(members);
+        self.gap_watch.begin_epoch(&self.meters);
         let cufile_reads = || members[0].gpus.as_ref()?.cuda().read_counts();
         let cufile_reads_before = cufile_reads();
         let before = Usage::now();
@@ -380,6 +383,11 @@ impl Started {
         }
         let usage = Usage::now().since(&before).since(&watch.nested_usage);
         self.cpu_watch.end_epoch();
+        // Pauses and nested phases make the gaps between epochs long on purpose.
+        let phase = &members[0].schedule.phase;
+        if phase.pause.is_none() && phase.nesting.is_none() && watch.nested.is_empty() {
+            self.gap_watch.end_epoch();
+        }
         let first_rank = members[0].local_lists().start;
         let measure = |(member, report): (usize, EpochReport)| {
             let setup = &members[member];

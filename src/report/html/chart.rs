@@ -118,7 +118,7 @@ impl Chart {
     }
 
     pub fn tick(&mut self, x: f64, text: String) {
-        self.label("middle", [x, self.y[0]], [0.0, 16.0], text);
+        self.label("middle", [x, self.y[0]], [0.0, 18.0], text);
     }
 
     /// Draws ticks at round values of x from 0, at least `least` apart.
@@ -148,7 +148,7 @@ impl Chart {
     pub fn legend(&mut self, names: impl IntoIterator<Item = String>) {
         let mut x = WIDTH;
         for (index, name) in names.into_iter().enumerate() {
-            let width = 6.2 * name.chars().count() as f64 + 20.0;
+            let width = 6.6 * name.chars().count() as f64 + 24.0;
             if x + width > WIDTH {
                 x = FRAME[0];
                 self.height += 15.0;

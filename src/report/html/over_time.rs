@@ -88,13 +88,41 @@ fn chart(
     Some(chart)
 }
 
+/// The history with intervals of at least a second and four steps, where it is long enough for that. Requests come in
+/// a burst at each step, so the rates of shorter intervals would zigzag. No interval reaches across an incident's edge.
+fn smoothed(phase: &PhaseResult) -> Option<History> {
+    let history = history(phase)?;
+    let step = phase.steps.map_or(0.0, |steps| phase.seconds / steps.max(1) as f64);
+    let width = (4.0 * step).clamp(1.0, 10.0).min(length(history) / 10.0);
+    let incident_at = |time: f64| history.incidents.iter().position(|it| (it.start..it.start + it.seconds).contains(&time));
+    let middle = |interval: &Interval| interval.start.midpoint(interval.end);
+    let mut intervals: Vec<Interval> = Vec::new();
+    for next in &history.intervals {
+        let may_grow = |last: &&mut Interval| {
+            last.seconds < 0.99 * width && next.start - last.end < 0.1 && incident_at(middle(last)) == incident_at(middle(next))
+        };
+        match intervals.last_mut().filter(may_grow) {
+            Some(last) => {
+                last.end = next.end;
+                last.seconds += next.seconds;
+                last.bytes += next.bytes;
+                last.requests += next.requests;
+                last.errors += next.errors;
+                last.retries += next.retries;
+            }
+            None => intervals.push(next.clone()),
+        }
+    }
+    Some(History { intervals, ..history.clone() })
+}
+
 /// The rate of an amount. The first and the last interval may be so short that their rate is only noise.
 fn rate(amount: fn(&Interval) -> u64) -> impl Fn(&Interval) -> Option<f64> {
     move |interval| (interval.seconds >= 0.1).then(|| amount(interval) as f64 / interval.seconds)
 }
 
 pub fn throughput(phase: &PhaseResult, demand: Option<f64>) -> Option<Chart> {
-    let history = history(phase)?;
+    let history = &smoothed(phase)?;
     let goal = demand.map(|demand| ("demand", demand));
     chart("Throughput", history, rate(|interval| interval.bytes), bandwidth, goal)
         .or_else(|| chart("Operations/s", history, rate(|interval| interval.requests), large, None))
@@ -107,7 +135,7 @@ pub fn utilisation(phase: &PhaseResult) -> Option<Chart> {
 
 pub fn failures(phase: &PhaseResult) -> Option<Chart> {
     let failed = rate(|interval| interval.errors + interval.retries);
-    chart("Errors and retries/s", history(phase)?, failed, large, None)
+    chart("Errors and retries/s", &smoothed(phase)?, failed, large, None)
 }
 
 pub fn latency(phase: &PhaseResult) -> Option<Chart> {

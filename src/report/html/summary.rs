@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{MAX_LISTED_HOSTS, Part, Section, tone};
 use crate::base::human::{bytes, count, seconds};
 use crate::base::json;
-use crate::report::table::{Cell, Table, Tone, cell};
+use crate::report::table::{Cell, Table, Tone};
 use crate::report::{summary, system};
 use crate::result::{PhaseResult, RunResult, Search};
 
@@ -64,6 +64,10 @@ fn identity(run: &RunResult) -> (bool, Vec<String>) {
     (run.simulated, if kinds.is_empty() && !run.simulated { vec![run.place()] } else { kinds })
 }
 
+fn p99((time, noun): (f64, &str)) -> String {
+    if noun == "requests" { seconds(time) } else { format!("{} for {noun}", seconds(time)) }
+}
+
 fn figures(entries: &[Entry], has_one_system: bool) -> Table {
     let row = |run: &RunResult, phase: &PhaseResult| {
         let (text, tone) = summary::verdict(run, phase).unwrap_or_default();
@@ -74,7 +78,7 @@ fn figures(entries: &[Entry], has_one_system: bool) -> Table {
             phase.path().into(),
             count(run.ranks).into(),
             summary::figure(phase).into(),
-            cell(phase.judged_p99().map(|(p99, _)| p99), seconds),
+            phase.judged_p99().map_or(String::new(), p99).into(),
             Cell { text, tone },
             Cell { text: summary::caveats(run, phase), tone: Tone::Wary },
         ]
