@@ -3,6 +3,7 @@
 mod convert;
 mod data;
 mod exec;
+mod field_paths;
 mod formatting;
 mod hosts;
 pub(crate) mod infer;

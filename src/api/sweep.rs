@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::field_paths::is_only_simulated;
 use super::options::RunOptions;
 use super::saving::files::write_json;
 use super::saving::folder::{REPORT, RESULT, ResultFolder};
@@ -100,6 +101,12 @@ impl Workload {
         if let Some(path) = set_paths.find(|path| sweep.varied.contains(path)) {
             let error = Diagnostic::new(Code::Repeated, format!("`{path}` is both set and varied"));
             return Err(error.help("remove its `--set`").into());
+        }
+        let first_point = self.with(&sweep.sets(0))?;
+        let is_ignored = |path: &&String| options.simulation.is_none() && is_only_simulated(&first_point, path);
+        if let Some(path) = sweep.varied.iter().find(is_ignored) {
+            let message = format!("`{path}` has no effect on a real run, so its points would differ only by chance");
+            return Err(Diagnostic::new(Code::Usage, message).help("add `--simulate`").into());
         }
         Ok(sweep)
     }

@@ -212,7 +212,11 @@ impl State {
             end: since_origin(now),
             active: now - start,
             counts,
-            trouble: trouble.map(|on_clock| Trouble { start: since_origin(on_clock.start), end: since_origin(on_clock.end), ..on_clock }),
+            trouble: trouble.map(|on_clock| Trouble {
+                start: since_origin(on_clock.start),
+                end: since_origin(on_clock.end),
+                ..on_clock
+            }),
         };
         self.local.entry((self.tick, phase)).and_modify(|sum| sum.append(&sample)).or_insert(sample);
     }

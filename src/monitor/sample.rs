@@ -47,7 +47,11 @@ impl Trouble {
     }
 
     pub fn join(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end), is_outage: self.is_outage || other.is_outage }
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+            is_outage: self.is_outage || other.is_outage,
+        }
     }
 }
 

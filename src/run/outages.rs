@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::setup::Setup;
+use crate::base::clock::{Clock, RealClock};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::base::clock::{Clock, RealClock};
 use crate::base::units::Nanos;
-use crate::monitor::PhaseMeters;
 use crate::dataset::LOCK_NAME;
 use crate::lang::spec::OnError;
+use crate::monitor::PhaseMeters;
 
 /// How long wlrun waits for the storage beyond the phase's `duration`, before it lets the run fail.
 const MAX_WAIT: Duration = Duration::from_secs(120);

@@ -95,7 +95,7 @@ fn number(value: Quantity) -> Number {
 impl MinSearch<'_> {
     /// Whether the field is the number of a service's workers.
     fn sizes_service(&self) -> bool {
-        scale::setting(self.trials.workload, self.field)
+        super::field_paths::setting(self.trials.workload, self.field)
             .is_some_and(|(node, setting)| (node.kind, setting.field.name) == (Kind::Service, "workers"))
     }
 

@@ -1,10 +1,11 @@
 //! The values that `min` tries for a field, numbered in rising order.
 
+use crate::api::field_paths::{is_only_simulated, setting};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::compiler::{Error, Workload};
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{Kind, Node, Setting, Type};
+use crate::lang::spec::Type;
 
 /// A value with a unit has three digits, from 100 to 999, so each power of ten has this many values.
 const VALUES_PER_DECADE: u64 = 900;
@@ -28,23 +29,10 @@ const COSTS: [&str; 15] = [
     "startup",
     "scale_every",
 ];
-/// A real run ignores these fields.
-const MODELLED: [(Kind, &[&str]); 3] = [
-    (Kind::Storage, &["bandwidth", "write_bandwidth", "iops", "devices", "read_ahead"]),
-    (Kind::Service, &["cores", "network", "receive_rate"]),
-    (Kind::Cluster, &["cores", "network", "memory"]),
-];
 
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub dimension: Dimension,
-}
-
-/// The setting that `path` names, if that is a field.
-pub fn setting<'a>(workload: &'a Workload, path: &str) -> Option<(&'a Node, &'a Setting)> {
-    let name = path.rsplit('.').next()?;
-    let node = workload.spec.settings.descendants().into_iter().find(|node| node.path_of(name) == path)?;
-    Some((node, node.settings.iter().find(|setting| setting.field.name == name)?))
 }
 
 /// The number that a field or a parameter has now.
@@ -58,7 +46,7 @@ pub fn value_of(workload: &Workload, path: &str) -> Option<Quantity> {
 
 /// Refuses a field whose least value would be no answer.
 fn check_helps(workload: &Workload, path: &str, is_simulated: bool) -> Result<(), Error> {
-    let Some((node, setting)) = setting(workload, path) else { return Ok(()) };
+    let Some((_, setting)) = setting(workload, path) else { return Ok(()) };
     let name = setting.field.name;
     let refusal = |why: &str, help: &str| {
         Err(Error::one(Diagnostic::new(Code::Usage, format!("`min` cannot search `{path}`, {why}")).help(help)))
@@ -69,7 +57,7 @@ fn check_helps(workload: &Workload, path: &str, is_simulated: bool) -> Result<()
             "use `wlrun sweep`, or `wlrun max` for the most ranks",
         );
     }
-    if !is_simulated && MODELLED.iter().any(|(kind, names)| *kind == node.kind && names.contains(&name)) {
+    if !is_simulated && is_only_simulated(workload, path) {
         return refusal("which has no effect on a real run", "add `--simulate`");
     }
     Ok(())

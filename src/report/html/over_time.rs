@@ -94,12 +94,15 @@ fn smoothed(phase: &PhaseResult) -> Option<History> {
     let history = history(phase)?;
     let step = phase.steps.map_or(0.0, |steps| phase.seconds / steps.max(1) as f64);
     let width = (4.0 * step).clamp(1.0, 10.0).min(length(history) / 10.0);
-    let incident_at = |time: f64| history.incidents.iter().position(|it| (it.start..it.start + it.seconds).contains(&time));
+    let incident_at =
+        |time: f64| history.incidents.iter().position(|it| (it.start..it.start + it.seconds).contains(&time));
     let middle = |interval: &Interval| interval.start.midpoint(interval.end);
     let mut intervals: Vec<Interval> = Vec::new();
     for next in &history.intervals {
         let may_grow = |last: &&mut Interval| {
-            last.seconds < 0.99 * width && next.start - last.end < 0.1 && incident_at(middle(last)) == incident_at(middle(next))
+            last.seconds < 0.99 * width
+                && next.start - last.end < 0.1
+                && incident_at(middle(last)) == incident_at(middle(next))
         };
         match intervals.last_mut().filter(may_grow) {
             Some(last) => {

@@ -86,7 +86,11 @@ fn use_of_accelerators(run: &RunResult) -> Option<String> {
 
 pub(super) fn summary(run: &RunResult) -> Vec<Part> {
     // The main sentence has already said that the run was interrupted.
-    let errors = run.errors.iter().filter(|error| error.message != "interrupted").map(|error| Part::Text(error.message.clone(), Tone::Bad));
+    let errors = run
+        .errors
+        .iter()
+        .filter(|error| error.message != "interrupted")
+        .map(|error| Part::Text(error.message.clone(), Tone::Bad));
     let rules = run.verdict.iter().map(|verdict| {
         Part::Text(
             format!("The rules' verdict is `{verdict}`."),

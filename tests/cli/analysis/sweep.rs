@@ -51,3 +51,10 @@ fn a_failed_point_has_no_figures_and_stops_no_other() {
     assert_eq!(statuses, ["complete", "failed", "complete"]);
     assert!(sweep["rows"][1]["bytes_per_second"].is_null());
 }
+
+#[test]
+fn a_real_sweep_refuses_a_field_that_only_a_simulation_reads() {
+    let sandbox = Sandbox::with("dataset data { format = raw; file_size = 1 kB }; phase p { read = data }");
+    let ran = sandbox.run("sweep w.wl --vary data.storage.bandwidth=1MB/s,1GB/s").exits(2);
+    assert!(ran.stderr.contains("add `--simulate`") && !sandbox.path("wl-data").exists());
+}
