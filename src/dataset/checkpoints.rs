@@ -11,14 +11,14 @@ use super::lock::{self, Held, Lock};
 use super::made::MadeFolders;
 use super::ownership::{Foreign, Owner};
 use super::sink::Sink;
-use super::{Located, Tally, folder, marker, salts};
+use super::{Located, Tally, folder, marker, replace, salts};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::base::units::Bytes;
 use crate::format::{Files, Part};
 use crate::lang::spec::{Checkpoint, Model};
 use crate::storage::remote::PartSizing;
-use crate::storage::{Directory, Location, Node};
+use crate::storage::{Directory, Location, Node, mounts};
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
 
@@ -233,7 +233,8 @@ impl Checkpoints {
 }
 
 /// Writes the `.metadata` of a distributed checkpoint as PyTorch does: under another name, which it loses after a sync.
-/// A store needs no rename, since it shows an object only when the object is whole.
+/// A store needs no rename, since it shows an object only when the object is whole. On a mount without `rename`, the
+/// file is written again under its final name, and only the ledger says that the checkpoint is whole.
 pub fn write_metadata(directory: &Directory, files: &Files) -> Result<(), Diagnostic> {
     const REQUEST: u64 = 8 << 20;
     let Some(file) = files.as_checkpoint().and_then(|(spec, _)| spec.metadata_file()) else { return Ok(()) };
@@ -242,21 +243,26 @@ pub fn write_metadata(directory: &Directory, files: &Files) -> Result<(), Diagno
     let path = directory.path().join(&draft);
     let encoder = files.encoder(file, Part::Whole).map_err(|corruption| super::unwritable(&path, corruption))?;
     let len = encoder.len_of(0).unwrap_or(0);
-    let write = || {
+    let write = |name: &str| {
         let part_sizing = PartSizing { request: Bytes(REQUEST), usual_len: Bytes(len) };
-        let mut sink = Sink::open(directory, &draft, Some(len), part_sizing, false)?;
+        let mut sink = Sink::open(directory, name, Some(len), part_sizing, false)?;
         for offset in (0..len).step_by(REQUEST as usize) {
             let bytes = (len - offset).min(REQUEST) as usize;
             let mut buffer = vec![0; bytes];
             encoder.fill(0, offset, &mut buffer);
             sink.write(offset, &mut buffer, bytes, 1)?;
         }
-        let Sink::File(written) = &sink else { return sink.close() };
-        written.sync_all()?;
-        sink.close()?;
-        directory.rename(&draft, &name)
+        if let Sink::File(written) = &sink {
+            written.sync_all()?;
+        }
+        sink.close()
     };
-    write().map_err(|error| Diagnostic::io("write", &path, &error))
+    let rename = || match directory.rename(&draft, &name) {
+        Err(error) if mounts::is_unsupported(&error) => directory.remove(&draft).and_then(|()| write(&name)),
+        renamed => renamed,
+    };
+    let committed = write(&draft).and_then(|()| if draft == name { Ok(()) } else { rename() });
+    committed.map_err(|error| super::write_error(&path, &error))
 }
 
 /// Whether a checkpoint's folder exists. The inner error means that something else has the folder's name.
@@ -308,7 +314,8 @@ fn remove(
 /// Removes the checkpoints that the ledger lists, even if they were saved for a different model than the workload's.
 pub fn clean_checkpoints(model: &Model, data: &Path, tally: &Tally, cancel: &Cancel) -> Result<Leftovers, Diagnostic> {
     let location = model.location(data)?;
-    if Ledger::read(&location)?.is_none() && (!lock::was_taken(&location)? || location.has(marker::NAME)?) {
+    if Ledger::read(&location)?.is_none() && (!lock::was_taken(&location)? || replace::exists(&location, marker::NAME)?)
+    {
         return Ok(Leftovers::default());
     }
     let directory = Directory::open(&location)?;

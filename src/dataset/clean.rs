@@ -12,7 +12,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::{self, Foreign, Owner};
 use super::present::Present;
-use super::{Located, Tally, copy, dlio, lease};
+use super::{Located, Tally, copy, dlio, lease, replace};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -47,14 +47,15 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
     let marker_folder = dlio::marker_folder(dataset, &location)?;
     if Marker::read(&marker_folder)?.is_none()
         && (!lock::was_taken(&marker_folder)?
-            || marker_folder.has(marker::LEDGER_NAME)?
-            || marker_folder.has(copy::NAME)?)
+            || replace::exists(&marker_folder, marker::LEDGER_NAME)?
+            || replace::exists(&marker_folder, copy::NAME)?)
     {
         return Ok(Leftovers::default());
     }
     let directory = Directory::open(&location)?;
     let marker_folder = Directory::open(&marker_folder)?;
     let lock = Held::take(&marker_folder, Lock::Exclusive)?;
+    lock.protect(&directory);
     let mut foreign = Vec::new();
     if let Some(mut marker) = Marker::read(&marker_folder.location)? {
         // An interrupted `clean` must not leave a dataset that is called complete.
@@ -136,7 +137,10 @@ pub(super) fn close(
     foreign: Vec<Foreign>,
 ) -> Result<Leftovers, Diagnostic> {
     let mut folders = MadeFolders::read(&directory.location)?.among(folders);
-    marker::remove_draft(directory)?;
+    replace::remove_leftover(directory, replace::DRAFT_NAME)?;
+    for name in [marker, made::NAME] {
+        replace::remove_leftover(directory, &[name, replace::SPARE_SUFFIX].concat())?;
+    }
     for name in [marker, made::NAME, LOCK_NAME] {
         let removed = directory.remove_draft(name).and_then(|()| directory.remove(name));
         removed.map_err(|error| directory.location.join(name).fault("remove", &error))?;

@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::{Cause, Corruption, Files, FolderTree};
 use crate::lang::spec::Format;
+use crate::storage::mounts;
 
 const REPAIR: &str =
     "to repair the dataset, remove the file if it exists and run `wlrun gen`, or run the phase that writes it";
@@ -77,9 +78,18 @@ impl Faults {
 
     /// A failed system call on one of a dataset's files.
     pub fn io(self, action: &str, path: &Path, error: &io::Error) -> Diagnostic {
-        let error = Diagnostic::io(action, path, error);
-        if error.code == Code::MissingFile { self.with_repair(error) } else { error }
+        let diagnostic = Diagnostic::io(action, path, error);
+        match self {
+            _ if diagnostic.code == Code::MissingFile => self.with_repair(diagnostic),
+            Self::Generated | Self::Checkpoint if action != "read" => mounts::explain_refusal(diagnostic, path, error),
+            _ => diagnostic,
+        }
     }
+}
+
+/// The error of an untimed write.
+pub fn write_error(path: &Path, error: &io::Error) -> Diagnostic {
+    mounts::explain_refusal(Diagnostic::io("write", path, error), path, error)
 }
 
 /// Encoding fails only on a limit of the format.

@@ -9,7 +9,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Located, copy, dlio, lease, manifest};
+use super::{Located, copy, dlio, lease, manifest, replace};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -97,6 +97,7 @@ impl Folder {
         let directory = Directory::open(&location)?;
         let marker_folder = Directory::open(&marker_folder)?;
         let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
+        lock.protect(&directory);
         made.store(&marker_folder)?;
         let marker = Self::peek(dataset, &location)?;
         if change.is_none() && marker.complete_files < dataset.files {
@@ -171,6 +172,11 @@ impl Folder {
 
     pub fn holds_all(&self) -> bool {
         self.marker().complete_files >= self.files
+    }
+
+    /// Whether the folder is on a mount that cannot overwrite a file.
+    pub fn is_write_once(&self) -> bool {
+        self.marker_folder.is_write_once(LOCK_NAME)
     }
 
     /// Whether this host holds the lock, and so writes the marker.
@@ -307,7 +313,11 @@ fn check_files(
 /// Fails unless the folder is empty, apart from wlrun's bookkeeping files. Another wlrun may be marking the folder at
 /// this moment, or may have been killed while it did.
 pub(super) fn check_is_empty(folder: &Location, marker: &str) -> Result<(), Diagnostic> {
-    check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
+    let spares = [made::NAME, marker].map(|name| [name, replace::SPARE_SUFFIX].concat());
+    check_holds_only(
+        folder,
+        &[LOCK_NAME, lease::FOLDER, replace::DRAFT_NAME, made::NAME, marker, &spares[0], &spares[1]],
+    )
 }
 
 fn check_holds_only(folder: &Location, allowed: &[&str]) -> Result<(), Diagnostic> {

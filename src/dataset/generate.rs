@@ -196,7 +196,7 @@ fn resume_offset(directory: &Directory, marker: &Marker, files: &Files, file: u6
         let name = files.name(file, *object);
         let found = directory.len_of(&name).map_err(|error| directory.location.join(name).fault("look at", &error))?;
         if found != Some(*len) {
-            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && !directory.location.is_remote();
+            let can_go_on = |found: &u64| found < len && lengths.len() == 1 && directory.can_append();
             return Ok(Some(found.filter(can_go_on).map_or(0, |found| found / REQUEST * REQUEST)));
         }
     }
@@ -250,7 +250,7 @@ impl Writer<'_> {
 
     fn write_objects(&mut self, index: u64, start: u64) -> Result<(), Diagnostic> {
         let path = |object| self.directory.path().join(self.files.name(index, object));
-        let failed = |object, error: io::Error| Diagnostic::io("write", &path(object), &error);
+        let failed = |object, error: io::Error| super::write_error(&path(object), &error);
         let unencodable = |corruption| unwritable(&path(0), corruption);
         let close = |(object, file)| Sink::close(file).map_err(|error| failed(object, error));
         let mut encoder = self.files.encoder(index, Part::Whole).map_err(unencodable)?;

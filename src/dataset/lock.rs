@@ -1,16 +1,14 @@
 //! A folder's lock, and how other hosts make sure that they see the very folder that one host has locked.
 
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::TryLockError;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-
-use rustix::fs::OFlags;
 
 use super::lease::{self, Lease};
 use super::ownership::Foreign;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::storage::{Directory, Location, cache};
+use crate::storage::{Directory, FileLease, FileLock, Location, Node, cache};
 
 /// The marker is replaced on each change, so the lock needs a file of its own.
 pub const LOCK_NAME: &str = ".wlrun-lock";
@@ -26,7 +24,7 @@ pub enum Lock {
 
 #[derive(Debug)]
 pub enum Held {
-    File(File),
+    File(FileLock),
     Lease(Mutex<Lease>),
 }
 
@@ -37,20 +35,29 @@ impl Held {
         }
         let taken = Lease::take(&directory.location, mode == Lock::Exclusive)
             .map_err(|error| directory.location.fault("lock", &error))?;
-        let help = format!("{SHARING}, or a minute after it was killed");
-        taken.map(|lease| Self::Lease(Mutex::new(lease))).ok_or_else(|| busy(directory.path()).help(help))
+        taken.map(|lease| Self::Lease(Mutex::new(lease))).ok_or_else(|| busy_with_lease(directory.path()))
+    }
+
+    /// Extends the lock to a second handle on its folder, or on a folder that the same marker describes.
+    pub fn protect(&self, directory: &Directory) {
+        if let Self::File(lock) = self {
+            directory.fence_with(&lock.fence);
+        }
     }
 
     /// Fails if a lease is no longer held. Call it before a marker is changed.
     pub fn confirm(&self, folder: &Location) -> Result<(), Diagnostic> {
-        let Self::Lease(lease) = self else { return Ok(()) };
-        lease.lock().unwrap_or_else(PoisonError::into_inner).confirm().map_err(|error| folder.fault("go on in", &error))
+        let confirmed = match self {
+            Self::File(lock) => lock.confirm(),
+            Self::Lease(lease) => lease.lock().unwrap_or_else(PoisonError::into_inner).confirm(),
+        };
+        confirmed.map_err(|error| folder.fault("go on in", &error))
     }
 
     /// Lets other readers in, once nothing more will be written.
     pub fn share(&self, folder: &Location) -> Result<(), Diagnostic> {
         match self {
-            Self::File(file) => file.try_lock_shared().map_err(|error| lock_error(&folder.path, error)),
+            Self::File(lock) => lock.share().map_err(|error| lock_error(&folder.path, error)),
             Self::Lease(lease) => Lease::put(folder, false)
                 .map(|shared| *lease.lock().unwrap_or_else(PoisonError::into_inner) = shared)
                 .map_err(|error| folder.fault("lock", &error)),
@@ -61,7 +68,8 @@ impl Held {
     /// exclusive.
     pub fn sign(&self, folder: &Location) -> Result<String, Diagnostic> {
         let file = match self {
-            Self::File(file) => file,
+            Self::File(FileLock { file: Some(file), .. }) => file,
+            Self::File(lock) => return Ok(lock.lease.as_ref().expect("a writer has a file or a lease").holder()),
             Self::Lease(lease) => return Ok(lease.lock().unwrap_or_else(PoisonError::into_inner).name.clone()),
         };
         let signature = format!("{:.9} {:010}\n", jiff::Timestamp::now(), std::process::id());
@@ -73,7 +81,7 @@ impl Held {
 /// Whether wlrun has ever locked a folder that may have no marker yet.
 pub fn was_taken(folder: &Location) -> Result<bool, Diagnostic> {
     if !folder.is_remote() {
-        return folder.has(LOCK_NAME);
+        return Ok(folder.has(LOCK_NAME)? || folder.has(lease::FOLDER)?);
     }
     folder.join(lease::FOLDER).exists().map_err(|error| folder.fault("list", &error))
 }
@@ -84,8 +92,10 @@ pub fn check_signature(folder: &Location, signature: &str) -> Result<(), Diagnos
     } else {
         let lock = folder.join(LOCK_NAME);
         let read = || lock.read(signature.len() as u64).is_ok_and(|found| found == Some(signature.into()));
-        // A client such as ceph-fuse may still have an earlier run's signature in its page cache.
-        read() || (Directory::open(folder).is_ok_and(|directory| cache::evict(&directory, LOCK_NAME).is_ok()) && read())
+        // The client of a network file system may still have an earlier run's signature in its page cache.
+        FileLease::is_listed(&folder.path.join(lease::FOLDER), signature)
+            || read()
+            || (Directory::open(folder).is_ok_and(|directory| cache::evict(&directory, LOCK_NAME).is_ok()) && read())
     };
     if is_signed { Ok(()) } else { Err(unseen(&folder.path)) }
 }
@@ -96,23 +106,17 @@ pub fn unseen(folder: &Path) -> Diagnostic {
         .help("mount the same storage at the same path on all hosts, or give the storage `scope = host`")
 }
 
-pub fn lock_file(directory: &Directory, mode: Lock) -> Result<File, Diagnostic> {
-    let path = directory.path();
-    // A reader may have no right to write here, and NFS grants an exclusive lock only to a writer.
-    let access = if mode == Lock::Shared { OFlags::RDONLY } else { OFlags::RDWR };
-    let file = directory
-        .open_file(LOCK_NAME, access)
-        .or_else(|_| directory.open_file(LOCK_NAME, access | OFlags::CREATE))
-        .map_err(|error| Diagnostic::io("lock", &path.join(LOCK_NAME), &error))?;
-    if file.metadata().is_ok_and(|status| ![0, SIGNATURE_LEN].contains(&status.len())) {
-        return Err(Foreign::content(&path.join(LOCK_NAME)).into());
+fn lock_file(directory: &Directory, mode: Lock) -> Result<FileLock, Diagnostic> {
+    let path = directory.path().join(LOCK_NAME);
+    if matches!(directory.node(LOCK_NAME), Ok(Node::File { len, .. }) if ![0, SIGNATURE_LEN].contains(&len)) {
+        return Err(Foreign::content(&path).into());
     }
-    let locked = if mode == Lock::Shared { file.try_lock_shared() } else { file.try_lock() };
-    // `clean` removes the lock's file while it holds it.
-    let still_exists = file.metadata().is_ok_and(|status| status.nlink() > 0);
-    locked
-        .and(if still_exists { Ok(file) } else { Err(TryLockError::WouldBlock) })
-        .map_err(|error| lock_error(path, error))
+    match FileLock::take(directory, LOCK_NAME, lease::FOLDER, mode == Lock::Exclusive) {
+        Ok(Some(lock)) => Ok(lock),
+        Ok(None) if directory.path().join(lease::FOLDER).exists() => Err(busy_with_lease(directory.path())),
+        Ok(None) => Err(busy(directory.path())),
+        Err(error) => Err(Diagnostic::io("lock", &path, &error)),
+    }
 }
 
 fn lock_error(folder: &Path, error: TryLockError) -> Diagnostic {
@@ -124,4 +128,8 @@ fn lock_error(folder: &Path, error: TryLockError) -> Diagnostic {
 
 fn busy(folder: &Path) -> Diagnostic {
     Diagnostic::new(Code::DatasetBusy, format!("another wlrun is using {}", folder.display())).on(folder).help(SHARING)
+}
+
+fn busy_with_lease(folder: &Path) -> Diagnostic {
+    busy(folder).help(format!("{SHARING}, or a minute after it was killed"))
 }

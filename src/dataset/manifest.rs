@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::Faults;
-use super::marker::{self, Marker};
-use super::ownership;
+use super::marker::Marker;
+use super::{ownership, replace};
 use crate::base::diagnostic::Diagnostic;
 use crate::format::{Files, Manifest};
 use crate::lang::spec::Content;
@@ -23,7 +23,8 @@ pub fn update(directory: &Directory, marker: &Marker) -> Result<(), Diagnostic> 
         return Ok(ownership::remove_manifest(directory, manifest.name)??);
     }
     check(directory, &marker.spec)?;
-    replacement(directory, marker, manifest)?.map_or(Ok(()), |text| marker::write_text(directory, manifest.name, text))
+    replacement(directory, marker, manifest)?
+        .map_or(Ok(()), |text| replace::write_manifest(directory, manifest.name, text))
 }
 
 /// Whether the manifest is as [`update`] would leave it. The marker must have complete files.

@@ -1,25 +1,21 @@
 //! The file that says that a folder is wlrun's, what it holds, and how much of that is there.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ownership::{Foreign, Owner};
-use super::salts;
+use super::ownership::Owner;
+use super::{replace, salts};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{Content, Generated};
-use crate::storage::remote::wait_for;
-use crate::storage::{Directory, Location, Node};
+use crate::storage::{Directory, Location};
 
 pub const NAME: &str = ".wlrun-dataset.json";
 /// The marker of a model's folder.
 pub const LEDGER_NAME: &str = ".wlrun-checkpoints.json";
-pub const DRAFT_NAME: &str = ".wlrun-dataset.new";
 const SCHEMA: &str = "wlrun.dataset/1";
 /// This size is enough for a table with the maximum number of columns.
 const MAX_MARKER_BYTES: u64 = 64 << 20;
@@ -89,7 +85,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<O
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
     let path = &file.path;
-    let Some(bytes) = file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
+    let Some(bytes) = replace::read(file, MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
         return Ok(None);
     };
     let damaged = |error: serde_json::Error| {
@@ -108,44 +104,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<O
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
     let text = serde_json::to_string_pretty(content);
     let text = text.map_err(|error| Diagnostic::io("write", &directory.path().join(name), &error.into()))?;
-    write_text(directory, name, text + "\n")
-}
-
-/// Replaces the file atomically and durably. The text must start as a marker does, for [`remove_draft`].
-pub fn write_text(directory: &Directory, name: &str, text: String) -> Result<(), Diagnostic> {
-    let draft = directory.path().join(DRAFT_NAME);
-    let path = directory.path().join(name);
-    if !directory.location.is_remote() {
-        remove_draft(directory)?;
-    }
-    let write = || {
-        if let Some((client, key)) = directory.object(name) {
-            return wait_for(client.put(&key, text.into()));
-        }
-        let mut file = File::create_new(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)?;
-        directory.sync()
-    };
-    write().map_err(|error| Diagnostic::io("write", &path, &error))
-}
-
-/// Removes what a killed process has left of a file that it was replacing.
-pub fn remove_draft(directory: &Directory) -> Result<(), Diagnostic> {
-    const START: &[u8] = b"{\n  \"schema\": \"wlrun.";
-    let draft = directory.location.join(DRAFT_NAME);
-    let failed = |error| draft.fault("remove", &error);
-    match directory.node(DRAFT_NAME).map_err(failed)? {
-        Node::Missing => Ok(()),
-        Node::File { .. }
-            if START.starts_with(&draft.read(START.len() as u64).map_err(failed)?.unwrap_or_default()) =>
-        {
-            directory.remove(DRAFT_NAME).map_err(failed)
-        }
-        Node::File { .. } => Err(Foreign::content(&draft.path).into()),
-        other => Err(Foreign::of(directory, DRAFT_NAME, other).into()),
-    }
+    replace::write_marker(directory, name, text + "\n")
 }
 
 /// Ignores a full disk, because that is when `clean` is needed most. A reader still fails on the missing files.

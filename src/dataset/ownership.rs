@@ -192,6 +192,8 @@ pub fn examine_manifest(directory: &Directory, name: &str) -> Result<Result<(), 
     let failed = |error| file.fault("check", &error);
     Ok(match directory.node(name).map_err(failed)? {
         Node::Missing => Ok(()),
+        // On a mount without `rename`, a killed process leaves an empty manifest.
+        Node::File { len: 0, .. } => Ok(()),
         Node::File { .. } if file.read(start.len() as u64).map_err(failed)? == Some(start.clone().into_bytes()) => {
             Ok(())
         }

@@ -33,7 +33,11 @@ impl Sink {
         let flags = OFlags::WRONLY | OFlags::CREATE;
         match directory.open_file(name, flags | OFlags::EXCL) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                directory.open_file(name, if is_resumed { flags } else { flags | OFlags::TRUNC })
+                if is_resumed {
+                    directory.open_file(name, flags)
+                } else {
+                    directory.open_emptied(name)
+                }
             }
             new => new,
         }

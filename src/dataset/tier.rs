@@ -1,24 +1,25 @@
 //! A cache's folder. It holds nothing that outlives a run, and so needs no marker.
 
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustix::fs::OFlags;
+
 use super::Tally;
 use super::clean::{Leftovers, close};
 use super::folder;
-use super::lock::{Held, LOCK_NAME, Lock, SIGNATURE_LEN, lock_file};
+use super::lock::{Held, LOCK_NAME, Lock, SIGNATURE_LEN};
 use super::made::MadeFolders;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::spec;
 use crate::storage::tier::{FILE_NAME, Tier};
 use crate::storage::{Directory, Location};
 
-fn lock(path: &Path) -> Result<(Directory, File), Diagnostic> {
+fn lock(path: &Path) -> Result<(Directory, Held), Diagnostic> {
     let directory = Directory::open(&Location::local(path))?;
-    lock_file(&directory, Lock::Exclusive).map(|lock| (directory, lock))
+    Held::take(&directory, Lock::Exclusive).map(|lock| (directory, lock))
 }
 
 pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Diagnostic> {
@@ -35,11 +36,18 @@ pub fn open_tier(spec: &spec::Tier, data: &Path, host: usize) -> Result<Tier, Di
     folder::create(&Location::local(&path), &mut made)?;
     let (directory, lock) = lock(&path)?;
     made.store(&directory)?;
-    if is_replaced(&path, &lock) {
+    if is_replaced(&path) {
         return Err(folder::foreign(&path, FILE_NAME));
     }
+    if directory.is_write_once(LOCK_NAME) {
+        close(&directory, lock, FILE_NAME, vec![Location::local(&path)], Vec::new())?;
+        let message = format!("a cache must overwrite its blocks, which the mount at {} refuses", path.display());
+        return Err(Diagnostic::new(Code::Inapplicable, message)
+            .on(&path)
+            .help("set the cache's `url` to a folder on a local disk, and the `url` of its `backing` to this mount"));
+    }
     let create = || {
-        let record = lock.try_clone()?;
+        let record = directory.open_file(LOCK_NAME, OFlags::WRONLY)?;
         let tier = Tier::new(directory, lock, spec.capacity.get(), spec.block.get())?;
         record.write_all_at(&identity(&path)?, 0).map(|()| tier)
     };
@@ -52,9 +60,9 @@ fn identity(folder: &Path) -> io::Result<Vec<u8>> {
     Ok(format!("{inode:0width$x}", width = SIGNATURE_LEN as usize).into_bytes())
 }
 
-fn is_replaced(folder: &Path, lock: &File) -> bool {
-    let mut recorded = [0; SIGNATURE_LEN as usize];
-    lock.read_exact_at(&mut recorded, 0).is_ok() && identity(folder).is_ok_and(|found| found != recorded)
+fn is_replaced(folder: &Path) -> bool {
+    let recorded = Location::local(folder.join(LOCK_NAME)).read(SIGNATURE_LEN).ok().flatten().unwrap_or_default();
+    !recorded.is_empty() && identity(folder).is_ok_and(|found| found != recorded)
 }
 
 /// Removes the cache folders of all hosts, given the first host's folder.
@@ -67,11 +75,11 @@ pub fn clean_tiers(first: &Path, tally: &Tally) -> Result<Leftovers, Diagnostic>
     for path in folders.iter().filter(|path| path.join(LOCK_NAME).exists() && (*path == first || !path.is_symlink())) {
         if path.join(FILE_NAME).symlink_metadata().is_ok_and(|status| status.is_file()) {
             let (directory, lock) = lock(path)?;
-            if is_replaced(path, &lock) {
+            if is_replaced(path) {
                 leftovers.foreign.push(path.join(FILE_NAME));
                 continue;
             }
-            close(&directory, Held::File(lock), FILE_NAME, vec![Location::local(path)], Vec::new())?;
+            close(&directory, lock, FILE_NAME, vec![Location::local(path)], Vec::new())?;
             tally.files.fetch_add(1, Relaxed);
         }
     }

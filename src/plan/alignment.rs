@@ -4,10 +4,23 @@ use super::schedule::Schedule;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{CheckpointLayout, Io, Verb};
+use crate::lang::spec::{CheckpointLayout, Io, Phase, Verb};
 
 /// No device has a smaller alignment, so writes can be checked against this one without seeing the storage.
 pub const MIN_ALIGNMENT: u64 = 512;
+
+/// A cache tier reads and writes whole blocks, which it cannot pad either.
+pub fn check_tier_blocks(phase: &Phase, alignment: u64) -> Result<(), Diagnostic> {
+    let Some(tier) = phase.tier.as_ref().filter(|tier| !tier.block.get().is_multiple_of(alignment)) else {
+        return Ok(());
+    };
+    let alignment = human::size(alignment);
+    let block = human::size(tier.block.get());
+    let message = format!("direct I/O must be aligned to {alignment} here, but the cache has blocks of {block}");
+    Err(Diagnostic::new(Code::UnalignedWrite, message)
+        .at(&phase.io_span, "direct I/O")
+        .help(format!("make the cache's `block` a multiple of {alignment}, or use `io = buffered`")))
+}
 
 pub fn check_direct_writes(schedule: &Schedule, alignment: u64) -> Result<(), Diagnostic> {
     let (phase, files) = (&schedule.phase, &schedule.files);

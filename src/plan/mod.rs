@@ -31,7 +31,7 @@ mod unwritten;
 mod windows;
 mod written;
 
-pub use alignment::check_direct_writes;
+pub use alignment::{check_direct_writes, check_tier_blocks};
 pub use checkpoint::ModelPlan;
 pub use counts::{Counts, check_counts};
 pub use cursor::{Cursor, Op};

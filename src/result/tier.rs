@@ -12,6 +12,9 @@ pub struct TierResult {
     pub hit_requests: u64,
     pub backing_requests: u64,
     pub backing_bytes: u64,
+    /// The bytes that the phase wrote to the cache tier, in whole blocks. Results of earlier versions lack it.
+    #[serde(default)]
+    pub written_bytes: Option<u64>,
     pub used_bytes: u64,
     pub capacity_bytes: u64,
 }

@@ -99,12 +99,14 @@ impl Object {
         freedom: Freedom,
         source: Option<&Self>,
         comm: &Comm,
+        cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
         let stored = match (self, phase.verb) {
             (Self::Dataset(stored), Verb::Rename) => return locked(stored).begin_rename(),
             (Self::Dataset(stored), Verb::Write) => stored,
             _ => return Ok(()),
         };
+        locked(stored).make_way(freedom, cancel)?;
         let salt: u64 = comm.exchange(&salts::next(&self.salts(), salts::fresh()))?[0];
         let copied = source.map(Self::salts);
         locked(stored).begin_write(phase, freedom, copied, salt)

@@ -498,7 +498,13 @@ fn epochs_of(members: &[Setup], index: u64, number: u64, cancel: &Cancel) -> Res
     // A copy takes the salts of its source, so the members that write their own bytes go first.
     let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
     for setup in others.into_iter().chain(copies) {
-        setup.object.begin_write(&setup.schedule.phase, setup.freedom, setup.source.as_ref(), &members[0].comm)?;
+        setup.object.begin_write(
+            &setup.schedule.phase,
+            setup.freedom,
+            setup.source.as_ref(),
+            &members[0].comm,
+            cancel,
+        )?;
     }
     let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, number, &members[0].comm, cancel));
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;

@@ -24,6 +24,8 @@ pub struct Freedom {
     pub repeats_bytes: bool,
     /// Whether it must cut off a file's old bytes, because new bytes may compress to another length.
     pub truncates: bool,
+    /// Whether each epoch writes all of the dataset, and nothing needs the old files meanwhile.
+    pub replaces_dataset: bool,
 }
 
 impl Freedom {
@@ -44,7 +46,9 @@ impl Freedom {
         let ends_its_files = schedule.takes_whole_files() || schedule.covers_dataset();
         let changes_bytes = can_mix_salts || (is_only_writer && ends_its_files && others().all(waits_for_file));
         let truncates = changes_bytes && !content.is_plain() && !phase.uploads();
-        Self { changes_bytes, is_only_writer, repeats_bytes: !changes_bytes && phase.source.is_none(), truncates }
+        let replaces_dataset = is_only_writer && schedule.covers_dataset() && others().all(|other| other.follows_write);
+        let repeats_bytes = !changes_bytes && phase.source.is_none();
+        Self { changes_bytes, is_only_writer, repeats_bytes, truncates, replaces_dataset }
     }
 }
 

@@ -166,6 +166,7 @@ pub fn set_up(
             alignment = alignment.max(gpu::GDS_ALIGNMENT);
         }
         plan::check_direct_writes(schedule, alignment)?;
+        plan::check_tier_blocks(phase, alignment)?;
         let cache_handle = |tier: Arc<Tier>| {
             CacheHandle::new(&tier, phase.io == Io::Direct)
                 .map_err(|error| Diagnostic::io("open", tier.directory.path(), &error))

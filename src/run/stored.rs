@@ -159,6 +159,20 @@ impl Stored {
         self.folder.iter().try_for_each(|folder| rewrite::unify_salts(folder, cancel))
     }
 
+    /// Removes the dataset's files, untimed, if the next epoch would overwrite all of them on a mount that cannot.
+    pub fn make_way(&mut self, freedom: Freedom, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let is_in_the_way =
+            |folder: &Arc<Folder>| freedom.replaces_dataset && !self.was_capped && folder.is_write_once();
+        let Some(folder) = self.folder.clone().filter(is_in_the_way) else { return Ok(()) };
+        self.written = Some(Written::nothing(&self.files));
+        let task_cancel = cancel.clone();
+        // A bucket mount forgets a folder with its last file.
+        let remove = move || {
+            dataset::remove_earlier_files(&folder, &task_cancel).and_then(|()| folder.make_subfolders(&task_cancel))
+        };
+        cancel.supervise(remove, || {})
+    }
+
     /// Readies the dataset, untimed, for an epoch that writes. See [`Rewrite::begin`].
     pub fn begin_write(
         &mut self,

@@ -14,6 +14,7 @@ pub fn tier(counts: TierCounts) -> TierResult {
         hit_requests,
         backing_requests,
         backing_bytes,
+        written_bytes,
         used_bytes,
         capacity_bytes,
     } = counts;
@@ -25,6 +26,7 @@ pub fn tier(counts: TierCounts) -> TierResult {
         hit_requests,
         backing_requests,
         backing_bytes,
+        written_bytes: Some(written_bytes),
         used_bytes,
         capacity_bytes,
     }

@@ -16,10 +16,13 @@ use crate::base::{dynamic_library, human};
 const DRIVER: &str = "libcuda.so.1";
 const CUFILE: &str = "libcufile.so.0";
 const OPAQUE_FD: c_int = 1;
-/// The alignment that direct reads need. The driver guarantees less.
-const PAGE: usize = 4096;
 /// cuFile maps a device's memory in pages of this size.
 const DEVICE_PAGE: usize = 64 << 10;
+
+/// The alignment that direct reads need. The driver guarantees less.
+fn page() -> usize {
+    crate::base::os::safe_alignment() as usize
+}
 /// With this flag, a thread sleeps while it waits for a copy. By default it would spin.
 const CU_CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
 
@@ -183,7 +186,7 @@ impl Cuda {
 
     pub fn stage(self: &Arc<Self>, ordinal: usize, len: usize) -> io::Result<Staging> {
         let device = self.device(ordinal)?;
-        let len = len.next_multiple_of(if self.has_cufile() { DEVICE_PAGE } else { PAGE });
+        let len = len.next_multiple_of(if self.has_cufile() { DEVICE_PAGE } else { page() });
         let mut staging =
             Staging { cuda: self.clone(), context: 0, pinned: 0, allocated: 0, is_registered: false, len };
         LIVE_BUFFERS.fetch_add(1, Relaxed);
@@ -199,7 +202,7 @@ impl Cuda {
             _ = driver!(self, cuDevicePrimaryCtxSetFlags_v2(device => c_int, CU_CTX_SCHED_BLOCKING_SYNC => c_uint));
             driver!(self, cuDevicePrimaryCtxRetain(&mut staging.context => *mut usize, device => c_int))?;
             staging.enter()?;
-            driver!(self, cuMemAlloc_v2(&mut staging.allocated => *mut u64, len + PAGE => usize)).map_err(no_room)?;
+            driver!(self, cuMemAlloc_v2(&mut staging.allocated => *mut u64, len + page() => usize)).map_err(no_room)?;
             if let Some(library) = self.cufile {
                 // Registering is optional. Without it, cuFile reads through a buffer of its own on the device.
                 let registered =
@@ -207,7 +210,7 @@ impl Cuda {
                 staging.is_registered = registered.is_ok();
                 self.has_unregistered_buffers.fetch_or(!staging.is_registered, Relaxed);
             } else {
-                driver!(self, cuMemHostAlloc(&mut staging.pinned => *mut usize, len + PAGE => usize, 0 => c_uint))
+                driver!(self, cuMemHostAlloc(&mut staging.pinned => *mut usize, len + page() => usize, 0 => c_uint))
                     .map_err(no_room)?;
                 std::ptr::write_bytes(staging.host() as *mut u8, 0, len);
             }
@@ -236,11 +239,11 @@ impl Staging {
     }
 
     fn host(&self) -> usize {
-        self.pinned.next_multiple_of(PAGE)
+        self.pinned.next_multiple_of(page())
     }
 
     fn device(&self) -> u64 {
-        self.allocated.next_multiple_of(PAGE as u64)
+        self.allocated.next_multiple_of(page() as u64)
     }
 
     pub fn pinned(&mut self) -> &mut [u8] {

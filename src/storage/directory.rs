@@ -4,15 +4,17 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::{AtFlags, Mode, OFlags, RawMode};
 
+use super::file_lease::Fence;
 use super::location::{Location, unless_missing};
+use super::mounts::is_unsupported;
 use super::node::Node;
 use super::remote::{Client, RequestMetrics, wait_for};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::os::{self, CachedName};
+use crate::base::os::{self, CachedName, Medium};
 use crate::base::stamp::Stamps;
 
 pub(super) const FILE_MODE: RawMode = 0o666;
@@ -27,6 +29,8 @@ pub struct Directory {
     follows_links: bool,
     /// The sizes and times that the user's files must still have when they are opened.
     stamps: Option<Arc<Stamps>>,
+    /// The fence of the lease that protects the folder, if a lease does.
+    fence: OnceLock<Fence>,
 }
 
 impl Directory {
@@ -40,12 +44,48 @@ impl Directory {
             || rustix::fs::open(&location.path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let handle =
             (!location.is_remote()).then(open).transpose().map_err(|error| location.fault("open", &error.into()))?;
-        Ok(Self { location: location.clone(), handle: handle.map(File::from), follows_links: false, stamps: None })
+        Ok(Self {
+            location: location.clone(),
+            handle: handle.map(File::from),
+            follows_links: false,
+            stamps: None,
+            fence: OnceLock::new(),
+        })
     }
 
     /// The same folder, in which an open fails if the file has changed since it got its stamp.
     pub fn expecting(self, stamps: Option<Arc<Stamps>>) -> Self {
         Self { stamps, ..self }
+    }
+
+    /// Makes every later request in this folder fail once a lease is lost.
+    pub fn fence_with(&self, fence: &Fence) {
+        _ = self.fence.set(fence.clone());
+    }
+
+    /// Whether the folder is on a FUSE mount, which may be a bucket that only looks like a file system.
+    pub fn is_fuse(&self) -> bool {
+        self.handle.as_ref().is_some_and(|folder| os::medium(folder.as_fd()) == Medium::Fuse)
+    }
+
+    /// Whether the mount refuses to change a file after it was closed. `name` is a file of wlrun's, and stays as it is.
+    pub fn is_write_once(&self, name: &str) -> bool {
+        self.is_fuse() && self.open_file(name, OFlags::WRONLY).is_err_and(|error| is_unsupported(&error))
+    }
+
+    /// Opens an existing file of wlrun's to write it from its start. A bucket mount may not truncate a file, so on FUSE
+    /// a new file takes the old file's place.
+    pub fn open_emptied(&self, name: &str) -> io::Result<File> {
+        if self.is_fuse() {
+            self.node(name)?.expect_file(true)?;
+            self.remove(name)?;
+        }
+        self.open_file(name, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)
+    }
+
+    /// Whether a file that was cut short can be completed. A store cannot append, and a FUSE mount may be a store.
+    pub fn can_append(&self) -> bool {
+        !self.location.is_remote() && !self.is_fuse()
     }
 
     pub fn cached_name(&self, name: &str) -> CachedName {
@@ -60,7 +100,13 @@ impl Directory {
     pub fn counted_by(self: &Arc<Self>, metrics: &Arc<RequestMetrics>) -> Arc<Self> {
         let Some(client) = &self.location.client else { return self.clone() };
         let location = Location { client: Some(client.counted_by(metrics)), ..self.location.clone() };
-        Arc::new(Self { location, handle: None, follows_links: self.follows_links, stamps: None })
+        Arc::new(Self {
+            location,
+            handle: None,
+            follows_links: self.follows_links,
+            stamps: None,
+            fence: OnceLock::new(),
+        })
     }
 
     /// The client and a file's key, unless it is on a file system.
@@ -76,6 +122,7 @@ impl Directory {
     }
 
     pub(super) fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        self.fence.get().map_or(Ok(()), Fence::check)?;
         self.handle.as_ref().map(File::as_fd).ok_or_else(|| io::Error::other("this needs a file system"))
     }
 
@@ -180,9 +227,12 @@ impl Directory {
         self.object(name).map_or(Ok(()), |(client, key)| wait_for(client.tidy(&key)))
     }
 
-    /// Makes the folder's entries durable, as a store's always are.
+    /// Makes the folder's entries durable, as a store's always are. A bucket mount has no such call, and needs none.
     pub fn sync(&self) -> io::Result<()> {
-        self.handle.iter().try_for_each(File::sync_all)
+        match self.handle.iter().try_for_each(File::sync_all) {
+            Err(error) if is_unsupported(&error) => Ok(()),
+            synced => synced,
+        }
     }
 
     /// Syncs the whole file system with one call, since one call per file would take far longer on small files.
@@ -197,7 +247,7 @@ impl Directory {
         }
         // Opening the file would cost the server requests, and such a file system has no device to ask.
         if os::is_networked(self.descriptor()?) {
-            return Ok(Some(os::SAFE_ALIGNMENT));
+            return Ok(Some(os::safe_alignment()));
         }
         let file = match self.open_file(name, OFlags::RDONLY | os::DIRECT) {
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(None),

@@ -9,8 +9,6 @@ use super::{Access, Source};
 
 /// cuFile reads straight into the GPU only if a read's offset and length are multiples of this.
 pub const GDS_ALIGNMENT: u64 = 4096;
-/// Direct reads are padded at both ends.
-const PADDING: usize = 2 * 4096;
 
 /// One thread's access to one GPU. A phase holds an instance without buffers, from which the threads' instances are
 /// made.
@@ -41,7 +39,8 @@ impl Gpu {
         Ok(Self {
             ordinal: earlier_ranks % cuda.devices,
             cuda,
-            request: request as usize + PADDING,
+            // Direct reads are padded at both ends.
+            request: (request + 2 * crate::base::os::safe_alignment()) as usize,
             copies_to_host,
             idle: Mutex::default(),
         })

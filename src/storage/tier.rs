@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
@@ -23,7 +24,7 @@ pub struct Tier {
     pub directory: Directory,
     block: u64,
     index: Mutex<Index>,
-    _lock: File,
+    _lock: Box<dyn Debug + Send + Sync>,
 }
 
 /// A file, by a hash of its path, and a block of it.
@@ -53,7 +54,7 @@ struct Slot {
 pub struct CacheHandle {
     tier: Arc<Tier>,
     file: File,
-    counts: [AtomicU64; 5],
+    counts: [AtomicU64; 6],
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -65,6 +66,8 @@ pub struct TierCounts {
     pub hit_requests: u64,
     pub backing_requests: u64,
     pub backing_bytes: u64,
+    /// The bytes that misses have written to the cache.
+    pub written_bytes: u64,
     /// How much of the tier is in use, and how much may be.
     pub used_bytes: u64,
     pub capacity_bytes: u64,
@@ -78,6 +81,7 @@ impl TierCounts {
             hit_requests: self.hit_requests + other.hit_requests,
             backing_requests: self.backing_requests + other.backing_requests,
             backing_bytes: self.backing_bytes + other.backing_bytes,
+            written_bytes: self.written_bytes + other.written_bytes,
             used_bytes: self.used_bytes + other.used_bytes,
             capacity_bytes: self.capacity_bytes + other.capacity_bytes,
         }
@@ -106,11 +110,16 @@ thread_local! {
 }
 
 impl Tier {
-    /// Creates an empty tier.
-    pub fn new(directory: Directory, lock: File, capacity: u64, block: u64) -> io::Result<Self> {
+    /// Creates an empty tier, which holds `lock` for as long as it lives.
+    pub fn new(
+        directory: Directory,
+        lock: impl Debug + Send + Sync + 'static,
+        capacity: u64,
+        block: u64,
+    ) -> io::Result<Self> {
         directory.open_file(FILE_NAME, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC)?;
         let index = Index { places: HashMap::new(), slots: Vec::new(), capacity: (capacity / block) as usize, hand: 0 };
-        Ok(Self { directory, block, index: Mutex::new(index), _lock: lock })
+        Ok(Self { directory, block, index: Mutex::new(index), _lock: Box::new(lock) })
     }
 
     fn index(&self) -> MutexGuard<'_, Index> {
@@ -200,7 +209,7 @@ impl CacheHandle {
     }
 
     pub fn counts(&self) -> TierCounts {
-        let [hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes] =
+        let [hit_bytes, missed_bytes, hit_requests, backing_requests, backing_bytes, written_bytes] =
             self.counts.each_ref().map(|count| count.load(Relaxed));
         let index = self.tier.index();
         let [used_bytes, capacity_bytes] =
@@ -211,6 +220,7 @@ impl CacheHandle {
             hit_requests,
             backing_requests,
             backing_bytes,
+            written_bytes,
             used_bytes,
             capacity_bytes,
         }
@@ -248,6 +258,7 @@ impl CacheHandle {
                     let held = self.fetch(source, start, &slots, (at - start) as usize, part)?;
                     added.backing_requests += 1;
                     added.backing_bytes += held;
+                    added.written_bytes += slots.iter().flatten().count() as u64 * block;
                     (held, &mut added.missed_bytes)
                 }
             };
@@ -263,6 +274,7 @@ impl CacheHandle {
             u64::from(added.backing_requests == 0),
             added.backing_requests,
             added.backing_bytes,
+            added.written_bytes,
         ];
         self.counts.iter().zip(counts).for_each(|(total, count)| _ = total.fetch_add(count, Relaxed));
         Ok((at - offset) as usize)

@@ -1,15 +1,13 @@
 //! Saves files so that none is lost or left half written, even beside other runs.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use rustix::fs::OFlags;
+use std::time::Duration;
 
 use crate::base::diagnostic::Diagnostic;
-use crate::storage::{Directory, Location};
+use crate::storage::{Directory, FileLock, Location, mounts};
 
 /// A hidden name beside `path` that no other process has, on any host.
 pub fn draft_of(path: &Path) -> PathBuf {
@@ -22,8 +20,37 @@ pub fn write_whole(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Resu
     let draft = draft_of(path);
     let written =
         File::create_new(&draft).map(BufWriter::new).and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
-    let placed = written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft));
+    let placed = written.and_then(|()| move_path(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft));
     placed.map(|()| path.display().to_string()).map_err(|error| Diagnostic::io("write", path, &error))
+}
+
+/// Renames a file or a folder. On a mount without `rename`, each file is copied, and is removed only once its copy is
+/// whole.
+pub fn move_path(from: &Path, to: &Path) -> io::Result<()> {
+    let refusal = match fs::rename(from, to) {
+        Err(error) if mounts::is_unsupported(&error) => error,
+        renamed => return renamed,
+    };
+    let kind = from.symlink_metadata()?.file_type();
+    if kind.is_dir() {
+        fs::create_dir(to)?;
+        for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+            move_path(&entry.path(), &to.join(entry.file_name()))?;
+        }
+        // A bucket mount forgets a folder with its last file.
+        return if is_taken(from) { fs::remove_dir(from) } else { Ok(()) };
+    }
+    if !kind.is_file() {
+        return Err(refusal);
+    }
+    if is_taken(to) {
+        fs::remove_file(to)?;
+    }
+    let mut copy = File::create_new(to)?;
+    let copied = File::open(from).and_then(|mut file| io::copy(&mut file, &mut copy)).and_then(|_| copy.sync_all());
+    drop(copy);
+    copied.inspect_err(|_| _ = fs::remove_file(to))?;
+    fs::remove_file(from)
 }
 
 /// Whether anything exists at `path`, even a dangling symbolic link.
@@ -37,29 +64,27 @@ pub fn set_aside(folder: &Path, names: &[&str]) -> io::Result<()> {
     let aside = |name: &str, number: u64| folder.join(name.replace('.', &format!(".{number}.")));
     let number = (1..).find(|number| !names.iter().any(|name| is_taken(&aside(name, *number)))).unwrap_or(0);
     let mut present = names.iter().filter(|name| is_taken(&folder.join(name)));
-    present.try_for_each(|name| fs::rename(folder.join(name), aside(name, number)))
+    present.try_for_each(|name| move_path(&folder.join(name), &aside(name, number)))
 }
 
 /// A lock on a file that exists only while it is held, or after its holder was killed.
-pub struct FolderLock(Option<(PathBuf, File)>);
+pub struct FolderLock {
+    path: PathBuf,
+    _lock: FileLock,
+}
 
 impl FolderLock {
-    /// Returns `None` if another process holds the lock, unless `waits` is set. On a file system without locks, every
-    /// call succeeds.
+    /// Returns `None` if another process holds the lock, unless `waits` is set.
     pub fn take(folder: &Path, name: &str, waits: bool) -> Result<Option<Self>, Diagnostic> {
+        const POLLING: Duration = Duration::from_millis(10);
         let directory = Directory::open(&Location::local(folder))?;
         let path = folder.join(name);
         loop {
-            let opened = directory.open_file(name, OFlags::RDWR | OFlags::CREATE);
-            let file = opened.map_err(|error| Diagnostic::io("lock", &path, &error))?;
-            let locked = if waits { file.lock().map_err(TryLockError::Error) } else { file.try_lock() };
-            if matches!(locked, Err(TryLockError::WouldBlock)) {
-                return Ok(None);
-            }
-            // The previous holder may have removed the file.
-            let inode = |status: fs::Metadata| status.ino();
-            if locked.is_err() || file.metadata().map(inode).ok() == path.symlink_metadata().map(inode).ok() {
-                return Ok(Some(Self(Some((path, file)))));
+            match FileLock::take(&directory, name, &format!("{name}-leases"), true) {
+                Ok(Some(lock)) => return Ok(Some(Self { path, _lock: lock })),
+                Ok(None) if waits => std::thread::sleep(POLLING),
+                Ok(None) => return Ok(None),
+                Err(error) => return Err(Diagnostic::io("lock", &path, &error)),
             }
         }
     }
@@ -67,10 +92,8 @@ impl FolderLock {
 
 impl Drop for FolderLock {
     fn drop(&mut self) {
-        if let Some((path, _file)) =
-            self.0.take().filter(|(_, file)| file.metadata().is_ok_and(|status| status.len() == 0))
-        {
-            _ = fs::remove_file(path);
+        if self.path.symlink_metadata().is_ok_and(|status| status.is_file() && status.len() == 0) {
+            _ = fs::remove_file(&self.path);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{FolderLock, is_taken, set_aside, write_json, write_whole};
+use super::files::{FolderLock, is_taken, move_path, set_aside, write_json, write_whole};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::interop::dlio::summary;
 use crate::lang::spec::{Scheme, location};
@@ -111,7 +111,7 @@ impl ResultFolder {
         names.reverse();
         names.extend([REPORT, SERIES].map(String::from));
         for name in names.iter().filter(|name| is_taken(&self.path.join(name))) {
-            fs::rename(self.path.join(name), aside.join(name))?;
+            move_path(&self.path.join(name), &aside.join(name))?;
         }
         Ok(Some(aside))
     }

@@ -1,9 +1,10 @@
 //! The folder that a sweep is saved in, and resumed from.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::files::FolderLock;
 use super::folder::DEFAULT_PARENT;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::interop::results::read_bounded;
@@ -39,12 +40,11 @@ pub fn usual_folder(sweep: &Sweep) -> PathBuf {
         .unwrap_or_default()
 }
 
-/// Locks the folder for as long as the returned file is open.
-pub fn claim(folder: &Path, sweep: &Sweep) -> Result<File, Diagnostic> {
-    let lock = File::open(folder).map_err(|error| Diagnostic::io("open", folder, &error))?;
-    if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+/// Locks the folder until the returned lock is dropped.
+pub fn claim(folder: &Path, sweep: &Sweep) -> Result<FolderLock, Diagnostic> {
+    let Some(lock) = FolderLock::take(folder, ".wlrun-sweep", false)? else {
         return Err(Diagnostic::new(Code::DatasetBusy, format!("another sweep is running in {}", folder.display())));
-    }
+    };
     let is_draft = |entry: fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().into_owned();
         name.starts_with(&format!(".{MANIFEST}.")) || name.starts_with(".wlrun-")

@@ -4,6 +4,7 @@ mod cgroup;
 mod cpu;
 mod cpu_wait;
 mod memory;
+mod process;
 
 use std::fs;
 use std::sync::LazyLock;
@@ -18,6 +19,7 @@ pub use crate::base::os::{major_faults, memory_bytes, minimise_timer_slack};
 pub use cpu::{compute_for, usable_cores};
 pub use cpu_wait::CpuWait;
 pub use memory::{memory_limit, memory_limits};
+pub use process::{has_ended, process_name};
 
 /// The number after `name` in a file of `/proc`.
 fn proc_value(file: &str, name: &str) -> Option<u64> {

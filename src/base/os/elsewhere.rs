@@ -60,6 +60,10 @@ pub fn direct_alignment(_: &File) -> Option<u64> {
     None
 }
 
+pub fn has_conflicting_flock(_: &std::fs::Metadata, _is_exclusive: bool) -> bool {
+    false
+}
+
 pub fn first_hole(_: &File) -> Option<u64> {
     None
 }

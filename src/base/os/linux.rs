@@ -1,16 +1,17 @@
 //! The implementation for Linux.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, RawDir, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::{CachedName, Medium, SAFE_ALIGNMENT};
+use super::{CachedName, Medium, safe_alignment};
 use crate::base::stamp::Stamp;
 
 pub const CAN_MEASURE: bool = true;
@@ -98,8 +99,18 @@ pub fn direct_alignment(file: &File) -> Option<u64> {
         Ok(status) if status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
             Some(status.stx_dio_offset_align.into()).filter(|alignment| *alignment > 0)
         }
-        _ => Some(SAFE_ALIGNMENT),
+        _ => Some(safe_alignment()),
     }
+}
+
+/// Whether a process of this machine holds a `flock` on the file that would keep out a lock of this kind.
+pub fn has_conflicting_flock(file: &Metadata, is_exclusive: bool) -> bool {
+    let identity =
+        format!(" {:02x}:{:02x}:{} ", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()), file.ino());
+    let conflicts = |line: &str| {
+        line.contains(": FLOCK ") && line.contains(&identity) && (is_exclusive || line.contains(" WRITE "))
+    };
+    std::fs::read_to_string("/proc/locks").is_ok_and(|locks| locks.lines().any(conflicts))
 }
 
 /// The offset of a file's first hole. The end of the file counts as a hole.

@@ -15,8 +15,12 @@ pub use linux_faults::FaultWatcher;
 pub use linux_names::*;
 pub use system::*;
 
-/// An `O_DIRECT` alignment that every device and file system accepts, for where none is reported.
-pub const SAFE_ALIGNMENT: u64 = 4096;
+/// An `O_DIRECT` alignment that every device and file system accepts, for where none is reported. Lustre needs whole
+/// pages, which have 64 KiB on some Arm and POWER machines.
+pub fn safe_alignment() -> u64 {
+    const LARGEST_SECTOR: u64 = 4096;
+    LARGEST_SECTOR.max(rustix::param::page_size() as u64)
+}
 
 /// What the kernel's name cache knows of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

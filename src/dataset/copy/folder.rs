@@ -17,7 +17,7 @@ use crate::dataset::lock::{self, Held, Lock};
 use crate::dataset::made::MadeFolders;
 use crate::dataset::marker::unless_disk_full;
 use crate::dataset::ownership::Foreign;
-use crate::dataset::{Located, Need, Tally, check_space, folder};
+use crate::dataset::{Located, Need, Tally, check_space, folder, replace};
 use crate::format::{Inventory, StoredFile};
 use crate::lang::spec::{self, Dataset};
 use crate::storage::{Directory, Location, Node};
@@ -95,7 +95,7 @@ impl CopyFolder {
             None => folder::check_is_empty(&location, marker::NAME).map(|()| None),
             found => Ok(found),
         };
-        if !location.has(marker::NAME)? {
+        if !replace::exists(&location, marker::NAME)? {
             peek()?;
             folder::create(&location, &mut made)?;
         }
@@ -132,7 +132,7 @@ impl CopyFolder {
                 .on(&location.path)
                 .help(format!("run phase `{writer}` in the same `exec`, or to its end in an earlier one"))
         };
-        if !location.has(marker::NAME)? {
+        if !replace::exists(&location, marker::NAME)? {
             return Err(unusable("has not been made"));
         }
         let directory = Directory::open(&location)?;
@@ -226,7 +226,7 @@ pub fn clean_copy(place: &CopyPlace, tally: &Tally, cancel: &Cancel) -> Result<L
     let location = place.location()?;
     // A run may have been killed, or may have found no space, before it wrote the marker.
     let is_only_locked = lock::was_taken(&location)? && folder::check_is_empty(&location, marker::NAME).is_ok();
-    if !is_only_locked && !location.has(marker::NAME)? {
+    if !is_only_locked && !replace::exists(&location, marker::NAME)? {
         return Ok(Leftovers::default());
     }
     let directory = Directory::open(&location)?;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::stamp::Stamp;
-use crate::dataset::marker::{unusable, write_text};
+use crate::dataset::marker::unusable;
+use crate::dataset::replace;
 use crate::format::{Inventory, StoredFile};
 use crate::storage::{Directory, Location};
 
@@ -43,7 +44,7 @@ impl Marker {
         if file.path.is_symlink() {
             return Err(unusable(&file.path, "it is a symbolic link"));
         }
-        let Some(bytes) = file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
+        let Some(bytes) = replace::read(&file, MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
             return Ok(None);
         };
         let damaged = |reason: &str| {
@@ -64,7 +65,7 @@ impl Marker {
     pub fn write(&self, directory: &Directory) -> Result<(), Diagnostic> {
         let files = serde_json::to_string(&self.files).expect("a claim has only numbers and strings");
         let head = format!("{{\n  \"schema\": \"{SCHEMA}\",\n  \"complete\": {},\n", self.complete);
-        write_text(directory, NAME, format!("{head}  \"files\": {files}\n}}\n"))
+        replace::write_marker(directory, NAME, format!("{head}  \"files\": {files}\n}}\n"))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

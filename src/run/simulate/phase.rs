@@ -228,6 +228,7 @@ impl SimulatedPhase {
                     hit_requests: all(counts.hit_requests),
                     backing_requests: all(counts.backing_requests),
                     backing_bytes: all(counts.backing_bytes),
+                    written_bytes: all(counts.written_bytes),
                     used_bytes: used.saturating_mul(hosts),
                     capacity_bytes: capacity.saturating_mul(hosts),
                 }

@@ -157,6 +157,7 @@ impl Route {
                 (counts.missed_bytes, counts.backing_bytes) =
                     (counts.missed_bytes + demand.len, counts.backing_bytes + len);
                 counts.backing_requests += demand.requests;
+                counts.written_bytes += len;
                 self.serve(&self.devices, Demand { len, ..demand })
                     .max(self.serve(tier_devices, Demand { len, writes: true, ..demand }))
             }
