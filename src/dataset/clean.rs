@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::folder::Folder;
+use super::folder::{Folder, foreign};
 use super::lock::{self, Held, LOCK_NAME, Lock};
 use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::{self, Foreign, Owner};
 use super::present::Present;
-use super::{Located, Tally, copy, dlio, lease, replace};
+use super::{Located, Tally, copy, dlio, lease, renames, replace};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -61,6 +61,9 @@ pub fn clean(dataset: &Generated, data: &Path, tally: &Tally, cancel: &Cancel) -
         // An interrupted `clean` must not leave a dataset that is called complete.
         let finished = std::mem::take(&mut marker.complete_files);
         marker::unless_disk_full(marker.write(&marker_folder))?;
+        if marker.is_renaming {
+            renames::remove_renamed_files(&directory, &marker, cancel)?;
+        }
         let files = Files::generated(&marker.spec, marker.files);
         let present = Present::list(&directory, &marker.spec, 0..marker.files, cancel)?;
         let owner = Owner::new(&directory, &files, &marker.spec.salts, finished, marker.files);
@@ -99,6 +102,25 @@ pub fn remove_earlier_files(folder: &Folder, cancel: &Cancel) -> Result<(), Diag
     }
     // The phase must not pay for writing these removals back.
     if present.is_empty() { Ok(()) } else { folder.directory.sync_file_system() }
+}
+
+/// Removes the files and the trees of directories that earlier runs left, so that a phase has to create the trees.
+pub fn remove_earlier_trees(folder: &Folder, cancel: &Cancel) -> Result<(), Diagnostic> {
+    remove_earlier_files(folder, cancel)?;
+    if !folder.holds_lock() {
+        return Ok(());
+    }
+    let directory = &folder.directory;
+    let subfolders = Present::list(directory, &folder.content, 0..0, cancel)?.subfolders;
+    for name in &subfolders {
+        cancel.check()?;
+        let subfolder = directory.location.join(name);
+        if let Err(error) = directory.remove_folder(name) {
+            let stranger = subfolder.find(|_| true).ok().flatten();
+            return Err(stranger.map_or(subfolder.fault("remove", &error), |name| foreign(&subfolder.path, &name)));
+        }
+    }
+    if subfolders.is_empty() { Ok(()) } else { directory.sync_file_system() }
 }
 
 /// Removes each of `files` that wlrun wrote, and returns the foreign files.

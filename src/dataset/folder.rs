@@ -9,7 +9,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Located, copy, dlio, lease, manifest, replace};
+use super::{Located, copy, dlio, lease, manifest, renames, replace};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -99,7 +99,12 @@ impl Folder {
         let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
         lock.protect(&directory);
         made.store(&marker_folder)?;
-        let marker = Self::peek(dataset, &location)?;
+        let mut marker = Self::peek(dataset, &location)?;
+        if marker.is_renaming && change.is_some() {
+            renames::remove_renamed_files(&directory, &marker, cancel)?;
+            marker.is_renaming = false;
+            marker.write(&marker_folder)?;
+        }
         if change.is_none() && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
                 Code::MissingData,
@@ -212,6 +217,11 @@ impl Folder {
             marker.complete_files = before.complete_files;
             marker.written_in_order = before.written_in_order;
         })
+    }
+
+    /// Records whether files may have the names that `rename` gives them, in case wlrun is stopped meanwhile.
+    pub fn set_renaming(&self, is_renaming: bool) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.is_renaming = is_renaming)
     }
 
     pub(super) fn marker(&self) -> Marker {

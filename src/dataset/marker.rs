@@ -31,6 +31,9 @@ pub struct Marker {
     pub complete_files: u64,
     /// Whether the other files were written front to back, so that their lengths show how far they got.
     pub written_in_order: bool,
+    /// Whether a `rename` has begun and has not given the names back. No file is then stored as complete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_renaming: bool,
     pub spec: Content,
 }
 
@@ -49,6 +52,7 @@ impl Marker {
             files: 0,
             complete_files: 0,
             written_in_order: true,
+            is_renaming: false,
             spec: Content { salts: vec![salts::initial(dataset)], ..dataset.content.at_rest() },
         }
     }
@@ -72,6 +76,9 @@ impl Marker {
         let is_complete = self.files > 0 && self.complete_files == self.files;
         self.state = if is_complete { State::Complete } else { State::Partial };
         self.written_in_order |= is_complete;
+        if self.is_renaming {
+            return write_json(directory, NAME, &Self { state: State::Partial, complete_files: 0, ..self.clone() });
+        }
         write_json(directory, NAME, self)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise::Cancel;
-use crate::lang::spec::Content;
+use crate::lang::spec::{Content, RENAMED_SUFFIX};
 use crate::storage::Directory;
 use crate::storage::remote::wait_for;
 
@@ -14,6 +14,8 @@ use crate::storage::remote::wait_for;
 pub struct Present {
     /// The index of each file that may be there, in order.
     pub files: Vec<u64>,
+    /// The index of each file whose name is there with the suffix of a `rename`.
+    pub renamed: Vec<u64>,
     /// Inner folders come before the folders around them.
     pub subfolders: Vec<String>,
     /// The links and other entries that have the name of one of the dataset's folders but are not folders.
@@ -58,10 +60,11 @@ impl Walk<'_> {
         let Some((client, key)) = self.directory.location.object() else {
             return Ok(());
         };
-        let depth = self.content.depth();
         for entry in wait_for(client.list(key, true, |_| false))? {
             let parts: Vec<&str> = entry.name.split('/').collect();
-            if parts.len() > depth && (0..depth).all(|level| self.content.is_subfolder(parts[level], level)) {
+            let levels = 0..self.content.depth().min(parts.len() - 1);
+            let depth = levels.take_while(|level| self.content.is_subfolder(parts[*level], *level)).count();
+            if self.content.has_files_at(depth) {
                 self.add_file(parts[depth]);
                 self.present.subfolders.extend((1..=depth).map(|len| parts[..len].join("/")));
             }
@@ -73,27 +76,31 @@ impl Walk<'_> {
 
     /// `prefix` is the folder's path from the dataset's, with a `/` after each part.
     fn folder(&mut self, prefix: &str, level: usize) -> io::Result<()> {
-        let holds_files = level == self.content.depth();
-        let are_folders = self.content.format.is_folder();
-        if holds_files && !are_folders && self.indexes.is_empty() {
+        let is_deepest = level == self.content.depth();
+        if is_deepest && !self.content.format.is_folder() && self.indexes.is_empty() {
             return Ok(());
         }
         for entry in self.directory.path().join(prefix).read_dir()?.take_while(|_| !self.cancel.is_set()) {
             let entry = entry?;
             let Ok(name) = entry.file_name().into_string() else { continue };
             let path = format!("{prefix}{name}");
-            if holds_files {
-                self.add_file(&name);
-                let has_dataset_name =
-                    || self.content.index_in(&name).is_some_and(|index| self.content.file_name(index) == path);
-                if are_folders && !entry.file_type()?.is_dir() && has_dataset_name() {
-                    self.present.obstacles.push(path);
-                }
-            } else if self.content.is_subfolder(&name, level) {
+            if !is_deepest && self.content.is_subfolder(&name, level) {
                 if entry.file_type()?.is_dir() {
                     self.folder(&format!("{path}/"), level + 1)?;
                     self.present.subfolders.push(path);
                 } else {
+                    self.present.obstacles.push(path);
+                }
+            } else if self.content.has_files_at(level) {
+                self.add_file(&name);
+                let index_named =
+                    |path: &str| self.content.index_in(&name).filter(|index| self.content.file_name(*index) == path);
+                if let Some(index) = path.strip_suffix(RENAMED_SUFFIX).and_then(index_named) {
+                    self.present.renamed.extend(Some(index).filter(|index| self.indexes.contains(index)));
+                } else if self.content.format.is_folder()
+                    && !entry.file_type()?.is_dir()
+                    && index_named(&path).is_some()
+                {
                     self.present.obstacles.push(path);
                 }
             }

@@ -63,8 +63,10 @@ impl ThreadLayout {
         let phase = phases.iter().max_by_key(|phase| phase.depth).expect("there is one");
         let workers = ranks * phase.workers;
         let members = phases.len() as u64;
+        // A folder is read with blocking calls, which would hold up an event loop's other workers.
+        let lists = phases.iter().any(|phase| phase.verb == Verb::List);
         let is_non_blocking =
-            phases.iter().flat_map(|phase| phase.io_modes()).all(|mode| mode.supports(Ability::NonBlocking));
+            !lists && phases.iter().flat_map(|phase| phase.io_modes()).all(|mode| mode.supports(Ability::NonBlocking));
         let stores = phases.iter().filter(|phase| phase.remote.is_some()).count();
         let uses_uring = match engine {
             Engine::Null if phases.iter().any(|phase| phase.verb != Verb::Read || phase.decode != Decode::None) => {
@@ -72,8 +74,7 @@ impl ThreadLayout {
                 return Err(Diagnostic::new(Code::Inapplicable, message).help("choose such a phase with `--phase`"));
             }
             Engine::Threads | Engine::Null => false,
-            // io_uring has no request that reads a folder.
-            _ if phase.verb == Verb::List => false,
+            _ if lists => false,
             Engine::Auto => {
                 check_uring_applies(phases).is_ok()
                     && phases.iter().any(|phase| uring_is_faster(phase, workers, request))
@@ -93,10 +94,7 @@ impl ThreadLayout {
         // Each request in flight has a connection.
         let descriptors = (descriptors / if stores > 0 { phase.depth } else { 1 }).max(1);
         let is_async = engine == Engine::Auto && is_non_blocking && stores == phases.len();
-        let (method, event_loops, file_slots, threads) = if phase.verb == Verb::List {
-            let event_loops = workers.min(MAX_THREADS).min(descriptors).max(1);
-            (Method::Listing, event_loops, descriptors, event_loops)
-        } else if is_async {
+        let (method, event_loops, file_slots, threads) = if is_async {
             let only_waits = phases
                 .iter()
                 .all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None && !phase.computes());

@@ -158,6 +158,11 @@ impl WorkerSlot {
         if let Some((member, turn)) = self.busy.take().zip(self.turn)
             && group.turn_schedule.operation(turn, self.assigned).is_none()
         {
+            let member_state = state.member(member);
+            if member_state.schedule.phase.is_trailed {
+                let unit = group.turn_schedule.units_in(member, turn);
+                state.mailboxes.wake(member_state.ranks[rank].walk().finish(unit));
+            }
             self.end_turn(turns, rank, workers[member].counters.finished_at, state, resources);
         }
         if self.turn.is_none() {
@@ -177,6 +182,12 @@ impl WorkerSlot {
                 let needs_room = self.assigned == 0 && turns.delivers_whole_turns();
                 // When the window opens, it wakes the slot's first worker, which is idle and so leads back here.
                 if needs_room && !state.ranks[rank].admit(count, position, Some(address)) {
+                    return;
+                }
+                // The unit's creator has an earlier turn, so some slot is at work on it, and will wake this one.
+                if let Some(creator) = state.member(member).schedule.phase.trails
+                    && !state.member(creator).ranks[rank].walk().is_done(unit, address)
+                {
                     return;
                 }
                 (self.busy, self.assigned) = (Some(member), self.assigned + 1);

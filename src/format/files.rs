@@ -16,7 +16,9 @@ use crate::base::random::{Distribution, Key};
 use crate::base::stamp::Stamps;
 use crate::format::transform::Output;
 use crate::lang::expr::Stage;
-use crate::lang::spec::{Checkpoint, CheckpointLayout, Content, Decode, Format, OnDisk, Phase, Sample, Slab};
+use crate::lang::spec::{
+    Checkpoint, CheckpointLayout, Content, Decode, Format, OnDisk, Phase, RENAMED_SUFFIX, Sample, Slab,
+};
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -35,6 +37,10 @@ pub struct Files {
     pub(super) footers: Option<Arc<FooterCache>>,
     /// In a `list` phase, each file stands for one of these folders.
     pub folder_tree: Option<Arc<FolderTree>>,
+    /// After the stage `tree`, each file stands for one tree of this dataset, and its objects for the tree's directories.
+    pub trees_of: Option<Arc<Content>>,
+    /// Whether the files have the names that `rename` gives them.
+    pub(super) is_renamed: bool,
     /// For a copy of existing data, the stored files. In the `copy` phase, they are the objects of the dataset's files.
     pub inventory: Option<Arc<Inventory>>,
     pub(super) origin: Origin,
@@ -72,6 +78,8 @@ impl Files {
             reading: None,
             footers: None,
             folder_tree: None,
+            trees_of: None,
+            is_renamed: false,
             inventory: None,
             origin,
             is_modelled: false,
@@ -121,7 +129,26 @@ impl Files {
             layout_cache.enlarge();
         }
         let inventory = if phase.source.is_some() { self.inventory.clone() } else { None };
-        Self { slab: phase.slab(), inventory, reading, footers: shares_footers.then(Arc::default), ..self.clone() }
+        let footers = shares_footers.then(Arc::default);
+        Self { slab: phase.slab(), inventory, reading, footers, is_renamed: phase.follows_rename, ..self.clone() }
+    }
+
+    /// The same files, under the names that `rename` gives them.
+    pub fn renamed(&self) -> Self {
+        Self { is_renamed: true, ..self.clone() }
+    }
+
+    /// A dataset of `count` directories, which stand for something else.
+    pub(super) fn of_directories(count: u64) -> Self {
+        let names = String::from("#").try_into().expect("it has an index");
+        let empty = Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(0)), names, 0);
+        Self::generated(&Content { directories: true, ..empty }, count)
+    }
+
+    /// The trees of directories that these generated files lie in.
+    pub fn as_trees(&self) -> Self {
+        let trees = self.content().map_or(0, |content| content.folders);
+        Self { trees_of: self.content().cloned(), ..Self::of_directories(trees) }
     }
 
     /// The same existing files, in a copy that holds `inventory`.
@@ -277,6 +304,9 @@ impl Files {
         if let Some(stored) = self.inventory.as_ref().and_then(|inventory| inventory.of(file).get(object as usize)) {
             return out.push_str(&stored.name);
         }
+        if let Some(content) = &self.trees_of {
+            return content.push_tree_path(file, object, out);
+        }
         self.push_stem(file, out);
         match self.format.on_disk() {
             OnDisk::FolderOfChunks { .. } => {
@@ -298,7 +328,13 @@ impl Files {
     pub fn push_stem(&self, file: u64, out: &mut String) {
         match &self.origin {
             _ if let Some(tree) = &self.folder_tree => out.push_str(&tree.name(file)),
-            Origin::Generated { content, .. } => content.push_file_name(file, out),
+            _ if let Some(content) = &self.trees_of => content.push_tree_path(file, 0, out),
+            Origin::Generated { content, .. } => {
+                content.push_file_name(file, out);
+                if self.is_renamed {
+                    out.push_str(RENAMED_SUFFIX);
+                }
+            }
             Origin::Checkpoint { spec, number, is_uncommitted, .. } => {
                 spec.push_file_name(*number, file, out);
                 if *is_uncommitted && Some(file) == spec.metadata_file() {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Files;
-use crate::base::random::Distribution;
-use crate::lang::spec::{Content, Dataset, Format, Sample, Scheme};
+use crate::lang::spec::{Content, Dataset, Scheme, Tree};
 
 /// The buffer of glibc's `readdir` on a file system with small blocks.
 const DIRENT_BUFFER_BYTES: u64 = 32 << 10;
@@ -15,13 +14,59 @@ const ENTRIES_PER_AZURE_PAGE: u64 = 5000;
 /// The folders are numbered level by level, so a folder comes before the folders inside it.
 #[derive(Debug)]
 pub enum FolderTree {
-    /// A generated dataset has at most one level of subfolders.
+    /// A generated dataset with at most one level of subfolders.
     Generated {
         content: Arc<Content>,
         files: u64,
         subfolders: u64,
     },
+    /// A generated dataset in which each subfolder is the root of a tree.
+    Trees {
+        content: Arc<Content>,
+        files: u64,
+    },
     Existing(Vec<Folder>),
+}
+
+/// Where a folder lies among a dataset's trees.
+struct TreePosition {
+    root: u64,
+    level: u8,
+    /// The folder's position on its level of its tree.
+    position: u64,
+}
+
+impl TreePosition {
+    /// Returns `None` for the dataset's top folder.
+    fn of(folder: u64, content: &Content) -> Option<Self> {
+        let index = folder.checked_sub(1)?;
+        let mut found = Self { root: index % content.folders, level: 0, position: index / content.folders };
+        while let Some(rest) = found.position.checked_sub(content.tree().width(found.level)) {
+            found.position = rest;
+            found.level += 1;
+        }
+        Some(found)
+    }
+
+    fn parent(self, content: &Content) -> u64 {
+        let Some(level) = self.level.checked_sub(1) else { return 0 };
+        let tree = content.tree();
+        let above: u64 = (0..level).map(|higher| tree.width(higher)).sum();
+        1 + (above + self.position / tree.branches) * content.folders + self.root
+    }
+
+    fn holdings(self, content: &Content, files: u64) -> Holdings {
+        let tree = content.tree();
+        let in_tree = files.saturating_sub(self.root).div_ceil(content.folders);
+        let entries = tree.entries_at(self.level, self.position);
+        let of_files = Holdings::of(entries.end.min(in_tree).saturating_sub(entries.start), &content.file_name(0));
+        let branches = if self.level < tree.depth { tree.branches.get() } else { 0 };
+        let of_branches = Holdings::of(branches, &Tree::branch_name(0));
+        Holdings {
+            entries: of_files.entries + of_branches.entries,
+            dirent_bytes: of_files.dirent_bytes.saturating_add(of_branches.dirent_bytes),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -52,8 +97,8 @@ impl Holdings {
         self.dirent_bytes += Self::of(1, path).dirent_bytes;
     }
 
-    /// The expected number of requests. On a file system, the last request only finds that no entry is left.
-    pub fn requests(self, store: Option<Scheme>) -> u64 {
+    /// The expected number of calls. On a file system, the last call only finds that no entry is left.
+    pub fn calls(self, store: Option<Scheme>) -> u64 {
         self.filled_pages(store) + u64::from(store.is_none())
     }
 
@@ -63,7 +108,8 @@ impl Holdings {
         self.entries.saturating_sub(page.saturating_mul(per_page)).min(per_page)
     }
 
-    fn filled_pages(self, store: Option<Scheme>) -> u64 {
+    /// The expected number of calls that return entries. Only these count as requests.
+    pub fn filled_pages(self, store: Option<Scheme>) -> u64 {
         let pages = match store {
             None => self.dirent_bytes.div_ceil(DIRENT_BUFFER_BYTES),
             Some(Scheme::Az) => self.entries.div_ceil(ENTRIES_PER_AZURE_PAGE),
@@ -104,6 +150,9 @@ impl FolderTree {
     }
 
     fn of_generated(content: &Arc<Content>, files: u64) -> Self {
+        if content.tree.is_some() {
+            return Self::Trees { content: content.clone(), files };
+        }
         let subfolders = content.files_per_partition.map_or(content.folders.min(files), |each| files.div_ceil(each));
         Self::Generated { content: content.clone(), files, subfolders }
     }
@@ -111,6 +160,7 @@ impl FolderTree {
     fn count(&self) -> u64 {
         match self {
             Self::Generated { subfolders, .. } => 1 + subfolders,
+            Self::Trees { content, .. } => 1 + content.folders * content.tree().directories(),
             Self::Existing(folders) => folders.len() as u64,
         }
     }
@@ -122,6 +172,9 @@ impl FolderTree {
                 let first_file = (folder - 1) * content.files_per_partition.unwrap_or(1);
                 parent_of(&content.file_name(first_file)).into()
             }
+            Self::Trees { content, .. } if let Some(at) = TreePosition::of(folder, content) => {
+                content.tree_path(at.root, content.tree().directory_at(at.level, at.position))
+            }
             Self::Existing(folders) if !folders[folder as usize].name.is_empty() => {
                 folders[folder as usize].name.to_string()
             }
@@ -132,6 +185,7 @@ impl FolderTree {
     pub fn parent(&self, folder: u64) -> Option<u64> {
         match self {
             Self::Generated { .. } => (folder > 0).then_some(0),
+            Self::Trees { content, .. } => TreePosition::of(folder, content).map(|at| at.parent(content)),
             Self::Existing(folders) => folders[folder as usize].parent,
         }
     }
@@ -139,6 +193,10 @@ impl FolderTree {
     pub fn holdings(&self, folder: u64) -> Holdings {
         match self {
             Self::Existing(folders) => folders[folder as usize].holdings,
+            Self::Trees { content, files } => match TreePosition::of(folder, content) {
+                Some(at) => at.holdings(content, *files),
+                None => Holdings::of(content.folders, &content.folder_name(0)),
+            },
             Self::Generated { content, files, subfolders: 0 } => Holdings::of(*files, &content.file_name(0)),
             Self::Generated { subfolders, .. } if folder == 0 => Holdings::of(*subfolders, &self.name(1)),
             Self::Generated { content, files, subfolders } => {
@@ -169,9 +227,7 @@ impl Files {
             Dataset::Existing(existing) => FolderTree::of_existing(self, existing.top_folder()),
             Dataset::Generated(generated) => FolderTree::of_generated(&Arc::new(generated.content.clone()), self.count),
         };
-        let names = String::from("#").try_into().expect("it has an index");
-        let empty = Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(0)), names, 0);
-        let folders = Self::generated(&Content { directories: true, ..empty }, tree.count());
+        let folders = Self::of_directories(tree.count());
         Self { folder_tree: Some(Arc::new(tree)), ..folders }
     }
 }

@@ -64,7 +64,7 @@ pub use entry::{Entry, ScanFacts};
 pub use estimate::Estimate;
 pub use extent::{Extent, Part, Rows, Slice};
 pub use files::Files;
-pub use folder_tree::FolderTree;
+pub use folder_tree::{FolderTree, Holdings};
 pub use foreign::Foreign;
 pub use fragment::Fragment;
 pub use indexing::{Indexed, read_index};

@@ -48,7 +48,7 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
     let (phase, files) = (&schedule.phase, &schedule.files);
     if let Some(tree) = &files.folder_tree {
         // The requests depend on what else the folders hold, and on how the storage fills its pages.
-        let requests = tree.total(|holdings| holdings.requests(phase.remote)) * schedule.passes();
+        let requests = super::listing::total(epoch, tree, |holdings| holdings.filled_pages(phase.remote));
         return Cost {
             moved: Estimate { requests: requests as f64, ..Estimate::default() },
             opens: epoch.pieces as f64,
@@ -58,8 +58,11 @@ pub fn of(epoch: &Epoch, is_sketch: bool) -> Cost {
         };
     }
     if phase.moves_no_bytes {
-        let calls =
-            if phase.verb == Verb::Delete { files.objects(0).len() + usize::from(files.format.is_folder()) } else { 1 };
+        let calls = match &files.trees_of {
+            Some(content) => content.tree().directories(),
+            None if phase.verb == Verb::Delete => files.objects(0).len() as u64 + u64::from(files.format.is_folder()),
+            None => 1,
+        };
         let moved = Estimate { requests: epoch.pieces as f64 * calls as f64, ..Estimate::default() };
         return Cost {
             moved,

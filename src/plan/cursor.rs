@@ -170,11 +170,17 @@ impl Cursor {
     }
 
     /// Moves to the first request of a piece that moves no bytes. A `delete` removes all the file's objects, and then
-    /// their directory. Any other verb takes only the file's first object.
+    /// their directory. Any other verb takes only the file's first object. A tree is created from its root, and is
+    /// removed in the opposite order.
     pub fn start_metadata(&mut self, schedule: &Schedule, list: &List) {
         let files = &schedule.files;
         let objects = &mut self.queues.get_or_insert_default().objects;
-        if files.are_directories() {
+        if let Some(content) = &files.trees_of {
+            objects.extend((0..content.tree().directories()).map(Some));
+            if schedule.phase.verb == Verb::Mkdir {
+                objects.reverse();
+            }
+        } else if files.are_directories() {
             objects.push(None);
         } else if schedule.phase.verb != Verb::Delete {
             objects.push(Some(0));

@@ -96,7 +96,11 @@ impl PhasePlan {
             &mut self.over_read_bytes_per_epoch,
             &mut self.requests_per_epoch,
         ];
-        figures.into_iter().chain(buckets).for_each(|figure| *figure *= u128::from(times));
+        figures
+            .into_iter()
+            .chain(buckets)
+            .chain(&mut self.entries_per_epoch)
+            .for_each(|figure| *figure *= u128::from(times));
         Self { parent: Some(group.name.clone()), opens_are_exact: self.opens_are_exact && times == 1, ..self }
     }
 }

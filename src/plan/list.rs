@@ -139,7 +139,7 @@ impl List {
                 ..self.derived(len, Form::Ordered(self.clone(), order))
             },
             (_, Some((order, len))) => self.derived(len, Form::Ordered(self.clone(), order)),
-            (Stage::Buffer(_), _) => return Ok(self.clone()),
+            (Stage::Buffer(_) | Stage::Tree, _) => return Ok(self.clone()),
             (Stage::Partitions(chosen), _) => {
                 // Files are in order here, though some may be missing.
                 let files = self.files.in_partitions(chosen).unwrap_or(0..0);

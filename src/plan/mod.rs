@@ -12,6 +12,7 @@ mod fit;
 mod group;
 mod group_steps;
 mod list;
+mod listing;
 mod min_time;
 mod opens;
 mod order;

@@ -76,7 +76,12 @@ impl Order {
         let from = |start| Self::Runs { start, run: 1, step: 1 };
         let key = seeds.key;
         Some(match *stage {
-            Stage::Split(_) | Stage::Pack(_) | Stage::Group(_) | Stage::Partitions(_) | Stage::Buffer(_) => {
+            Stage::Split(_)
+            | Stage::Pack(_)
+            | Stage::Group(_)
+            | Stage::Partitions(_)
+            | Stage::Buffer(_)
+            | Stage::Tree => {
                 return None;
             }
             Stage::Shard(shard) => {

@@ -102,6 +102,7 @@ impl Schedule {
         };
         let files = match phase.target {
             Target::Dataset(index) if phase.verb == Verb::List => files.as_folders(&workload.datasets[index]),
+            _ if phase.takes_trees() => files.as_trees(),
             _ => files.as_taken_by(phase),
         };
         let (most, chunk) = (files.samples_per_file().1, files.samples_per_chunk());
@@ -168,7 +169,7 @@ impl Schedule {
         let partitions = content.files_per_partition.map_or(0, |each| self.files.count / each);
         let folders = if content.format.is_folder() { self.files.count } else { content.folders.max(partitions) };
         let may_end_early = self.phase.duration.is_some() || !self.covers_dataset();
-        folders > MAX_UNUSED_FOLDERS && may_end_early && self.phase.remote.is_none()
+        folders > MAX_UNUSED_FOLDERS && content.tree.is_none() && may_end_early && self.phase.remote.is_none()
     }
 
     /// This schedule with only its first `count` stages, and with no steps to cut the list short.

@@ -454,7 +454,7 @@ impl PhasePlan {
             opens_per_epoch: (cost.opens + cost.opens_at_start).round() as u128,
             opens_are_exact: cost.opens_are_exact,
             entries_per_epoch: (schedule.files.folder_tree.as_ref())
-                .map(|tree| tree.total(|holdings| holdings.entries) * schedule.passes()),
+                .map(|tree| super::listing::total(epoch, tree, |holdings| holdings.entries)),
             units_per_epoch: epoch.units,
             keeps_files_across_epochs: phase.keeps_files_across_epochs(),
             index_bytes_per_epoch: if phase.verb == Verb::Read {

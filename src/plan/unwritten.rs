@@ -25,7 +25,9 @@ pub fn unwritten_reads(workload: &BoundWorkload) -> Vec<Diagnostic> {
 fn first_unwritten_read(workload: &BoundWorkload, dataset: usize, files: &Files) -> Option<Diagnostic> {
     let mut written = Written::nothing(files);
     let mut pieces = 0;
-    for phase in workload.users(Target::Dataset(dataset)).filter(|phase| phase.verb != Verb::List) {
+    for phase in
+        workload.users(Target::Dataset(dataset)).filter(|phase| phase.verb != Verb::List && !phase.takes_trees())
+    {
         let is_write = phase.verb.creates() && phase.dataset() == Some(dataset);
         let schedule = Schedule::new(workload, phase, files);
         // `staging.rs` follows copies.

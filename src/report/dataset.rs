@@ -40,7 +40,11 @@ pub fn generated(page: &mut Page, spec: &Generated, plan: &DatasetPlan, writer: 
             counted(aggregators, "data file")
         );
     }
-    if content.folders > 0 {
+    if let Some(tree) = content.tree {
+        let leaves = if tree.leaves_only { "the leaves of " } else { "" };
+        files +=
+            &format!("; in {leaves}{} of {}", counted(content.folders, "tree"), counted(tree.directories(), "folder"));
+    } else if content.folders > 0 {
         files += &format!("; in {}", counted(content.folders, "subfolder"));
     }
     page.row(if content.directories { "directories" } else { "files" }, files);

@@ -61,7 +61,11 @@ pub fn min_time(page: &mut Page, seconds: Option<f64>) {
 
 /// Returns a phrase such as `21 samples per rank` for the dataset, and then one for the output of each stage.
 pub fn stage_counts(spec: &BoundPhase, plan: &PhasePlan) -> Vec<String> {
-    let mut noun = if spec.verb == Verb::List { "folder" } else { "file" };
+    let mut noun = match spec.verb {
+        Verb::List => "folder",
+        _ if spec.takes_trees() => "tree",
+        _ => "file",
+    };
     let phrase = |(position, stage): (usize, &StagePlan)| {
         noun = match position.checked_sub(1).map(|index| &spec.stages[index].0) {
             Some(Stage::Split(Split::Samples)) => "sample",

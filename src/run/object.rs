@@ -102,7 +102,7 @@ impl Object {
         cancel: &Cancel,
     ) -> Result<(), Diagnostic> {
         let stored = match (self, phase.verb) {
-            (Self::Dataset(stored), Verb::Rename) => return locked(stored).begin_rename(),
+            (Self::Dataset(stored), Verb::Rename) => return locked(stored).begin_rename(phase),
             (Self::Dataset(stored), Verb::Write) => stored,
             _ => return Ok(()),
         };
@@ -175,14 +175,14 @@ impl Object {
         let phase = &epoch.schedule.phase;
         let (checkpoints, sharing_hosts, number) = match (self, epoch.schedule.files.as_checkpoint()) {
             (Self::Dataset(stored), _) if phase.verb == Verb::Rename => {
-                // Each host undoes its own renames, so that no other host gets the directories into its cache.
+                // Each host undoes its own renames, so that no other host gets the names into its cache.
                 let ranks = comm.local_ranks(epoch.schedule.ranks);
                 let directory = self.directory();
                 let epoch = epoch.clone();
                 let task_cancel = cancel.clone();
                 cancel.supervise(move || dataset::restore_names(&directory, &epoch, ranks, &task_cancel), || {})?;
                 comm.barrier()?;
-                return locked(stored).end_rename();
+                return locked(stored).end_rename(phase);
             }
             (Self::Dataset(stored), _) => {
                 locked(stored).note_epoch(epoch, report, cancel)?;

@@ -234,6 +234,7 @@ impl Started {
                 Access {
                     directory,
                     writes,
+                    lists_folders: phase.verb == Verb::List,
                     truncates: setup.freedom.truncates,
                     makes_folders: setup.schedule.makes_folders_on_demand(),
                     is_direct,

@@ -11,7 +11,7 @@ use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::dataset::{self, Checkpoints, CopyPlace, Folder, Ledger, Located, Lock, Need};
-use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Verb};
+use crate::lang::spec::{self, BoundPhase, BoundWorkload, Generated, Model, Target, Verb};
 use crate::plan::{PlannedJob, PlannedPhase};
 use crate::storage::Directory;
 
@@ -41,8 +41,11 @@ impl Session<'_> {
                 datasets.push(Some(object));
                 continue;
             }
-            let creates =
-                workload.first_writer(index).is_some_and(|writer| phases.iter().any(|phase| phase.name == writer.name));
+            // If the first writer only makes the directories, the next one creates the files.
+            let of_files = workload.users(Target::Dataset(index)).filter(|phase| !phase.takes_trees());
+            let creators = workload.first_writer(index).map(|first| [Some(first), spec::first_writer(of_files, index)]);
+            let runs = |writer: &BoundPhase| phases.iter().any(|phase| phase.name == writer.name);
+            let creates = creators.into_iter().flatten().flatten().any(runs);
             let stored = match (folder, files.clone()) {
                 _ if let Some(place) = CopyPlace::of(&workload.datasets, index, self.data) => {
                     self.prepare_copy(job, index, place)?

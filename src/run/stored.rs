@@ -1,6 +1,6 @@
 //! A dataset during a run, and how much of it the phases so far have left.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::rewrite::{self, Freedom, Rewrite};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
-use crate::dataset::{self, CopyFolder, Folder, LOCK_NAME, Suspended};
+use crate::dataset::{self, CopyFolder, Folder, LOCK_NAME};
 use crate::engine::EpochReport;
 use crate::format::{Files, Part, max_index_bytes};
 use crate::lang::spec::{BoundPhase, Verb};
@@ -28,8 +28,8 @@ pub struct Stored {
     was_capped: bool,
     /// The epochs that are writing the dataset now, by the identities of their phases.
     rewrites: HashMap<Writer, Rewrite>,
-    /// What the marker said before the epoch that is renaming the dataset's directories now.
-    before_rename: Option<Suspended>,
+    /// The phases that have begun an epoch of renames, and have not given the names back.
+    renamers: HashSet<Writer>,
 }
 
 /// The names of a phase's workload and of the phase. Two jobs may have phases of the same name.
@@ -51,7 +51,7 @@ impl Stored {
             written,
             was_capped: false,
             rewrites: HashMap::new(),
-            before_rename: None,
+            renamers: HashSet::new(),
         }
     }
 
@@ -70,7 +70,7 @@ impl Stored {
             written: None,
             was_capped: false,
             rewrites: HashMap::new(),
-            before_rename: None,
+            renamers: HashSet::new(),
         }
     }
 
@@ -84,17 +84,23 @@ impl Stored {
     }
 
     /// Does what must be done, untimed, before a phase, and fits its schedule to what is there.
-    pub fn begin(&self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
+    pub fn begin(&mut self, schedule: &mut Schedule, cancel: &Cancel) -> Result<(), Diagnostic> {
         if schedule.phase.verb == Verb::List {
             return Ok(());
         }
+        if schedule.phase.takes_trees() {
+            return self.begin_trees(&schedule.phase, cancel);
+        }
+        self.check_new_names(&schedule.phase, cancel)?;
         // A file is removed once, in however many ranges it was written.
         let units = if schedule.phase.verb == Verb::Delete { Written::as_whole_files } else { Written::pieces };
         schedule.written = self.written.as_ref().filter(|_| self.was_capped).map(units);
         match (schedule.phase.verb, self.folder.clone()) {
             (Verb::Write | Verb::Mkdir, Some(folder)) => {
                 // Creating is all that a phase does to an empty file, and opening an old one would be much faster.
-                let starts_anew = schedule.phase.moves_no_bytes && self.written.as_ref().is_some_and(Written::is_empty);
+                // A `mix` that deletes what it writes stands for a stream of new files.
+                let needs_new_files = schedule.phase.moves_no_bytes || schedule.phase.is_trailed;
+                let starts_anew = needs_new_files && self.written.as_ref().is_some_and(Written::is_empty);
                 let starts_anew = starts_anew || schedule.phase.cache_role().is_some();
                 let makes_folders = !schedule.makes_folders_on_demand();
                 let task_cancel = cancel.clone();
@@ -137,11 +143,39 @@ impl Stored {
         Ok(())
     }
 
+    /// Readies the dataset for a phase that creates or removes its trees of directories.
+    fn begin_trees(&mut self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        if phase.verb == Verb::Mkdir {
+            self.written = Some(Written::nothing(&self.files));
+            self.was_capped = false;
+            let task_cancel = cancel.clone();
+            let clear = move || dataset::remove_earlier_trees(&folder, &task_cancel).and_then(|()| folder.claim(false));
+            return cancel.supervise(clear, || {});
+        }
+        if self.written.as_ref().is_some_and(Written::is_empty) {
+            return Ok(());
+        }
+        let message = format!("the directories in {} still hold the dataset's files", self.directory.path().display());
+        Err(Diagnostic::new(Code::Inapplicable, message)
+            .at(&phase.stream_span, "removed here")
+            .help("`delete` the files in an earlier phase of the same `exec`"))
+    }
+
+    fn check_new_names(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
+        let Some(folder) = self.folder.clone().filter(|_| phase.verb == Verb::Rename) else { return Ok(()) };
+        let task_cancel = cancel.clone();
+        cancel.supervise(move || dataset::check_new_names_are_free(&folder, &task_cancel), || {})
+    }
+
     /// See [`Folder::check_again`]. Files that another phase is writing at this moment cannot be judged.
     pub fn check_again(&self, phase: &BoundPhase, cancel: &Cancel) -> Result<(), Diagnostic> {
         if let Some(copy) = self.copy.clone() {
             let task_cancel = cancel.clone();
             return cancel.supervise(move || copy.check_again(&task_cancel), || {});
+        }
+        if phase.pause.is_some() {
+            self.check_new_names(phase, cancel)?;
         }
         let is_alone = self.rewrites.keys().all(|other| *other == writer(phase));
         let Some(folder) = self.folder.clone().filter(|_| is_alone) else { return Ok(()) };
@@ -189,17 +223,16 @@ impl Stored {
         Ok(())
     }
 
-    /// Marks the dataset as incomplete while its directories have other names, in case wlrun is stopped meanwhile.
-    pub fn begin_rename(&mut self) -> Result<(), Diagnostic> {
-        if let (Some(folder), None) = (&self.folder, &self.before_rename) {
-            self.before_rename = Some(folder.suspend()?);
-        }
-        Ok(())
+    /// Marks the dataset as incomplete while its files have other names, in case wlrun is stopped meanwhile.
+    pub fn begin_rename(&mut self, phase: &BoundPhase) -> Result<(), Diagnostic> {
+        self.renamers.insert(writer(phase));
+        self.folder.iter().try_for_each(|folder| folder.set_renaming(true))
     }
 
-    /// Call this once every host has given its directories their names back.
-    pub fn end_rename(&mut self) -> Result<(), Diagnostic> {
-        self.folder.as_ref().zip(self.before_rename.take()).map_or(Ok(()), |(folder, before)| folder.resume(before))
+    /// Call this once every host has given the phase's files their names back.
+    pub fn end_rename(&mut self, phase: &BoundPhase) -> Result<(), Diagnostic> {
+        self.renamers.remove(&writer(phase));
+        self.folder.iter().try_for_each(|folder| folder.set_renaming(!self.renamers.is_empty()))
     }
 
     /// Looks for a file with holes.
@@ -230,6 +263,9 @@ impl Stored {
         let schedule = &epoch.schedule;
         if let Some(rewrite) = self.rewrites.remove(&writer(&schedule.phase)) {
             rewrite.end(epoch, report, self.written.as_ref(), cancel)?;
+        }
+        if schedule.phase.takes_trees() {
+            return Ok(());
         }
         if schedule.phase.cache_role().is_some() {
             return if schedule.phase.verb == Verb::Write { self.empty_object_cache(cancel) } else { Ok(()) };
@@ -288,7 +324,8 @@ impl Stored {
     /// Fails if the epoch would read unwritten ranges. They read as zeros at the speed of memory, which would falsify
     /// every metric.
     pub fn check_is_written(&self, epoch: &Epoch, cancel: &Cancel) -> Result<(), Diagnostic> {
-        if self.written.is_none() || epoch.schedule.written.is_some() || epoch.schedule.phase.verb == Verb::List {
+        let needs_files = epoch.schedule.phase.verb != Verb::List && !epoch.schedule.phase.takes_trees();
+        if self.written.is_none() || epoch.schedule.written.is_some() || !needs_files {
             return Ok(());
         }
         // Many draws from a short list reach all of it, so that list is checked in their place.

@@ -17,6 +17,8 @@ use crate::lang::spec::WriteSyncs;
 pub struct Access {
     pub directory: Arc<Directory>,
     pub writes: bool,
+    /// Whether the phase opens folders, and not files.
+    pub lists_folders: bool,
     /// Whether opening a file to write it drops what it held.
     pub truncates: bool,
     /// Whether a file's folder may not exist yet.

@@ -9,6 +9,7 @@ use rustix::fs::OFlags;
 
 use super::file::{Access, close, not_open};
 use super::remote::{PagedListing, wait_for};
+use super::threads::Threads;
 use super::{Backend, Completion, Directory, KeptFile, Request, Tag};
 use crate::base::os;
 
@@ -41,15 +42,18 @@ enum OpenFolder {
 }
 
 pub struct Lister {
-    access: Access,
+    accesses: Vec<Access>,
+    /// The back end of the other members of a `mix` or an `each`.
+    files: Threads,
     /// Each worker's open folder.
     folders: Vec<Option<OpenFolder>>,
     buffer: Vec<MaybeUninit<u8>>,
 }
 
 impl Lister {
-    pub fn new(access: Access, workers: usize) -> Self {
-        Self { access, folders: (0..workers).map(|_| None).collect(), buffer: Vec::new() }
+    pub fn new(accesses: Vec<Access>, workers: usize, helpers: usize) -> io::Result<Self> {
+        let files = Threads::new(accesses.clone(), workers, helpers)?;
+        Ok(Self { accesses, files, folders: (0..workers).map(|_| None).collect(), buffer: Vec::new() })
     }
 }
 
@@ -80,17 +84,26 @@ impl OpenFolder {
 }
 
 impl Backend for Lister {
-    /// No folder is kept open.
-    fn put_aside(&mut self, _worker: u32) -> Option<KeptFile> {
-        None
+    fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
+        self.files.put_aside(worker)
     }
 
-    fn take_up(&mut self, _worker: u32, _file: KeptFile) {}
+    fn take_up(&mut self, worker: u32, file: KeptFile) {
+        self.files.take_up(worker, file);
+    }
+
+    fn reap(&mut self, done: &mut Vec<Completion>) {
+        self.files.reap(done);
+    }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
+        let access = &self.accesses[tag.worker as usize % self.accesses.len()];
+        if !access.lists_folders {
+            return self.files.submit(tag, request);
+        }
         let slot = &mut self.folders[tag.worker as usize];
         let result = match request {
-            Request::Open { name, .. } => OpenFolder::open(&self.access.directory, name).map(|folder| {
+            Request::Open { name, .. } => OpenFolder::open(&access.directory, name).map(|folder| {
                 *slot = Some(folder);
                 0
             }),

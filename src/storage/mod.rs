@@ -82,7 +82,7 @@ pub enum Request<'a> {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
     },
-    /// Asks for the next entries of the open folder, and completes with a [`Page`]. Only [`Method::Listing`] opens folders.
+    /// Asks for the next entries of the open folder, and completes with a [`Page`]. Only [`Method::Threads`] opens folders.
     List {
         /// The answer that a simulation gives.
         expected: Page,
@@ -189,8 +189,6 @@ pub enum Method {
     Mmap,
     /// Tasks that talk to a store.
     Async,
-    /// Blocking calls on folders.
-    Listing,
     Null,
 }
 
@@ -198,7 +196,7 @@ impl Method {
     pub fn name(self) -> &'static str {
         match self {
             Self::Uring => "uring",
-            Self::Threads { .. } | Self::Listing => "threads",
+            Self::Threads { .. } => "threads",
             Self::Mmap => "mmap",
             Self::Async => "async",
             Self::Null => "null",
@@ -212,9 +210,11 @@ impl Method {
             Self::Uring => Box::new(uring::Uring::new(accesses, workers, depth)?),
             #[cfg(not(target_os = "linux"))]
             Self::Uring => return Err(io::Error::other(format!("no ring of depth {depth} exists here"))),
+            Self::Threads { helpers } if accesses.iter().any(|access| access.lists_folders) => {
+                Box::new(listing::Lister::new(accesses, workers, helpers)?)
+            }
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
-            Self::Listing => Box::new(listing::Lister::new(accesses[0].clone(), workers)),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses, workers)),
         })

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import mdtest_trees
 from kit import ROOT, header, row
 
 MAX_RANKS = 3
@@ -39,6 +40,10 @@ MORE_LINES = [
     "mdtest -D -n 5 -R -N 2 -i 2",
     "mdtest -n 1 -C -T -U -E -y",
     "mdtest -n 3 -w 100 -e 100",
+    "mdtest -z 2 -b 3 -I 2",
+    "mdtest -z 3 -b 2 -n 35 -u -N 1",
+    "mdtest -F -z 2 -b 3 -n 20 -L -R -i 2",
+    "mdtest -D -z 4 -I 3 -u -C -T",
 ]
 LINE = re.compile(
     r"(?:mpirun(?: -np? (\d+))?[^`]*? )?(?<![\w-])(?:\S*/)?(ior|mdtest)(?: (\d+))? +(-[^`#\\]*)", re.IGNORECASE
@@ -181,6 +186,17 @@ class Tools:
             raise SystemExit(ran.stderr)
         return [request for log in self.folder.glob("ours.*") for request in traced(log, ranks, has_empty_files)]
 
+    def compare_trees(self, line: Line, flags: list[str]) -> str:
+        if self.real(line, flags, needs_files=False) is None:
+            return "not compared: IOR refuses the line"
+        ops = [json.loads(text) for text in self.run(self.wlrun, "plan", "w.wl", "--ops").stdout.splitlines()]
+        for rank in range(line.ranks):
+            theirs = list(mdtest_trees.of_mdtest(self.folder / f"real.{rank}", int(line.value("-b") or 1)))
+            ours = list(mdtest_trees.of_plan((op for op in ops if op["rank"] == rank), line.ranks))
+            if not mdtest_trees.are_the_same(theirs, ours):
+                return "DIFFERS in requests"
+        return "DIFFERS: the run fails" if self.run(self.wlrun, "exec", "w.wl").returncode else "the same"
+
     def compare(self, line: Line) -> str:
         flags = line.shrunk(self.folder)
         launch = ["mpirun", "-np", str(line.ranks), "-H", f"localhost:{line.ranks}"]
@@ -194,6 +210,8 @@ class Tools:
         if "io = mmap" in imported.stdout:
             return "not compared: `mmap` makes no calls"
         (self.folder / "w.wl").write_text(imported.stdout)
+        if "tree_depth" in imported.stdout:
+            return self.compare_trees(line, flags)
         planned = self.planned(line.ranks)
         writes = any(request.op in ("write", "mkdir") for request in planned[0])
         real = self.real(line, flags, not writes)

@@ -11,15 +11,16 @@ fn tree<'a>(cx: &Context<'a>) -> &'a FolderTree {
 }
 
 impl Worker {
-    /// Opens the cursor's folder once its parent is listed. Under `shard`, the parent may be another rank's, and the
-    /// worker does not wait.
+    /// Opens the cursor's folder once its parent is listed. If the stream has stages, or in a `mix`, the rank may never
+    /// list the parent, and the worker does not wait.
     pub(super) fn open_folder(&mut self, cx: &mut Context) -> Step<Stage> {
         if cx.is_capped && self.file.index.is_none() {
             return Ok(self.abandon_unit(0));
         }
         let folder = self.cursor.piece().file;
-        if let (Some(parent), None) = (tree(cx).parent(folder), cx.state.schedule.shard())
-            && !self.rank_state(cx).walk().is_listed(parent, self.address)
+        if cx.phase.walks_folders()
+            && let Some(parent) = tree(cx).parent(folder)
+            && !self.rank_state(cx).walk().is_done(parent, self.address)
         {
             return Err(Stop::Blocked);
         }
@@ -39,7 +40,7 @@ impl Worker {
         let holdings = tree(cx).holdings(self.cursor.piece().file);
         let expected = Page {
             entries: holdings.entries_in_page(page, cx.phase.remote),
-            is_last: page + 1 >= holdings.requests(cx.phase.remote),
+            is_last: page + 1 >= holdings.calls(cx.phase.remote),
         };
         self.stage = Stage::ListFolder { page: page + 1 };
         self.control(Action::List, Request::List { expected }, cx).map(|()| self.stage)
@@ -48,12 +49,18 @@ impl Worker {
     /// Counts a page that has just arrived. A folder counts as one sample, which its last page completes.
     pub(super) fn count_page(&mut self, page: Page, started: Nanos, cx: &mut Context) {
         self.counters.entries += page.entries;
-        self.count_without_bytes(page.is_last.into(), started, cx);
+        if page.is_last && cx.phase.remote.is_none() {
+            // This call only found the folder's end. As a request, it would double the rate of listings.
+            self.counters.overhead_requests += 1;
+            self.deliver(1, self.position, self.counters.finished_at, cx);
+        } else {
+            self.count_without_bytes(page.is_last.into(), started, cx);
+        }
         if !page.is_last {
             return;
         }
         self.stage = Stage::CloseFolder;
-        if cx.state.schedule.shard().is_none() {
+        if cx.phase.walks_folders() {
             cx.state.mailboxes.wake(self.rank_state(cx).walk().finish(self.cursor.piece().file));
         }
     }

@@ -17,14 +17,15 @@ impl Worker {
         self.advance_cursor(cx)?;
         let mut buffer = std::mem::take(&mut cx.resources.name);
         buffer.clear();
-        dataset::push_target(&cx.state.schedule.files, file, object, &mut buffer);
+        let files = &cx.state.schedule.files;
+        dataset::push_target(files, file, object, &mut buffer);
         let name_len = buffer.len();
         if cx.phase.verb == Verb::Rename {
             buffer.push_str(RENAMED_SUFFIX);
         }
         let name = &buffer[..name_len];
         let request = match cx.phase.verb {
-            Verb::Delete => Request::Delete { name, is_folder: object.is_none() },
+            Verb::Delete => Request::Delete { name, is_folder: object.is_none() || files.are_directories() },
             Verb::Mkdir => Request::Mkdir { name },
             Verb::Rename => Request::Rename { name, new_name: &buffer },
             _ => Request::Stat { name },

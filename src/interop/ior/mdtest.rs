@@ -70,6 +70,8 @@ struct Pass {
 /// mdtest's test of directories, or its test of files.
 struct Test {
     dataset_name: &'static str,
+    /// The names of the phases that create and remove the dataset's trees.
+    tree_phases: [&'static str; 2],
     /// The dataset's fields that say what it holds.
     contents: Fields,
     passes: Vec<Pass>,
@@ -117,6 +119,7 @@ pub fn workload(
     for test in &mut tests {
         test.passes[0].fields.extend(settings.positive("-p")?.map(|seconds| ("pause", format!("{seconds} s"))));
     }
+    add_trees(&mut tests, settings, chosen, remarks)?;
     settings.account_for_location("-d", remarks);
     settings.account_for_the_rest(remarks);
 
@@ -137,7 +140,7 @@ pub fn workload(
                 workload.push(dataset);
             }
             for pass in &test.passes {
-                let stream = (pass.verb, format!("{name} | shard{}", pass.stages));
+                let stream = (pass.verb, format!("{name} | {}", pass.stages));
                 phases.add(pass.name, origin, &[&[stream], &pass.fields[..]].concat())?;
             }
         }
@@ -176,11 +179,6 @@ fn files_per_rank(settings: &Settings, origin: &Span, remarks: &mut Remarks) -> 
         (false, 1) => u64::from(depth) + 1,
         (false, _) => (branches.saturating_pow(depth.saturating_add(1)) - 1) / (branches - 1),
     };
-    if let Some(Setting { name, span, .. }) = settings.on("-z")? {
-        remarks
-            .differences
-            .add(span, format!("`{name}` puts the files in a tree of directories, and wlrun in one level"));
-    }
     let files = match (settings.positive("-n")?, settings.positive("-I")?) {
         (Some(files), Some(each)) => {
             if files != each {
@@ -248,9 +246,10 @@ fn directory_test(
     let passes = passes.into_iter().filter(|(is_chosen, ..)| *is_chosen);
     Ok(Test {
         dataset_name: "dirs",
+        tree_phases: ["create_dirs_tree", "remove_dirs_tree"],
         contents: vec![("directories", format!("ranks * {count}"))],
         passes: passes
-            .map(|(_, name, verb, stages)| Pass { name, verb, stages: stages.into(), fields: Vec::new() })
+            .map(|(_, name, verb, stages)| Pass { name, verb, stages: format!("shard{stages}"), fields: Vec::new() })
             .collect(),
     })
 }
@@ -288,10 +287,10 @@ fn file_test(
         let mut fields = transfer(file_size);
         fields.push(("fsync", syncs.to_string()));
         fields.extend(settings.positive("-W")?.map(|seconds| ("duration", format!("{seconds} s"))));
-        passes.push(Pass { name: "create", verb: "write", stages: String::new(), fields });
+        passes.push(Pass { name: "create", verb: "write", stages: "shard".into(), fields });
     }
     if stats {
-        passes.push(Pass { name: "look_up", verb: "stat", stages: order.into(), fields: Vec::new() });
+        passes.push(Pass { name: "look_up", verb: "stat", stages: format!("shard{order}"), fields: Vec::new() });
     }
     if reads {
         if read.is_none() && file_size > 0 {
@@ -300,7 +299,7 @@ fn file_test(
                 .add(origin, "without `-e`, mdtest opens each file and reads nothing, and wlrun reads one byte");
         }
         let len = read.unwrap_or(1);
-        let mut stages = order.to_string();
+        let mut stages = format!("shard{order}");
         if len < file_size {
             stages += &format!(" | blocks({}) | stride({})", size(len), file_size.div_ceil(len));
         }
@@ -311,11 +310,39 @@ fn file_test(
         passes.push(Pass { name: "read", verb: "read", stages, fields });
     }
     if removes {
-        passes.push(Pass { name: "remove", verb: "delete", stages: String::new(), fields: Vec::new() });
+        passes.push(Pass { name: "remove", verb: "delete", stages: "shard".into(), fields: Vec::new() });
     }
     let contents =
         vec![("format", "raw".into()), ("files", format!("ranks * {count}")), ("file_size", size(file_size))];
-    Ok(Test { dataset_name: "entries", contents, passes })
+    Ok(Test { dataset_name: "entries", tree_phases: ["create_tree", "remove_tree"], contents, passes })
+}
+
+/// Carries `-z`, `-b` and `-L` over. Under `-u` each rank creates and removes its tree, and otherwise rank 0 does.
+fn add_trees(tests: &mut [Test], settings: &Settings, chosen: Chosen, remarks: &mut Remarks) -> Result<(), Diagnostic> {
+    let (Some(depth), Some(setting)) = (settings.positive("-z")?, settings.get("-z")) else { return Ok(()) };
+    let branches = settings.positive("-b")?.unwrap_or(1);
+    let leaves_only = settings.is_on("-L")?;
+    if tests.len() > 1 {
+        remarks
+            .note(&setting.span, "mdtest's directories and files share their tree, and wlrun gives each test a tree");
+    }
+    if depth > 1 && branches > 1 && !leaves_only && (chosen.stats || chosen.reads || chosen.renames) {
+        remarks.note(&setting.span, "mdtest looks up, reads and renames level by level, and wlrun goes depth first");
+    }
+    for test in tests {
+        test.contents.extend([("tree_depth", depth.to_string()), ("tree_branches", branches.to_string())]);
+        if leaves_only {
+            test.contents.push(("leaves_only", "true".into()));
+        }
+        let pass = |name, verb| Pass { name, verb, stages: "tree | shard".into(), fields: Vec::new() };
+        if chosen.creates {
+            test.passes.insert(0, pass(test.tree_phases[0], "mkdir"));
+        }
+        if chosen.removes {
+            test.passes.push(pass(test.tree_phases[1], "delete"));
+        }
+    }
+    Ok(())
 }
 
 /// Carries `-N` over. mdtest looks up and renames one stride from the creator, reads two away, and removes three away.

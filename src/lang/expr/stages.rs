@@ -54,6 +54,8 @@ pub enum Stage {
         gap: u64,
     },
     Partitions(Partitions),
+    /// Takes the dataset's trees of directories in place of its files. Each tree is one unit.
+    Tree,
 }
 
 /// Selects the partitions whose values lie from `from` to `to`, and then the `first` or `last` few of them.
@@ -204,6 +206,12 @@ pub const STAGES: &[Signature] = &[
         labels: &["from", "to", "first", "last"],
         usage: "`partitions(last: 7)` or `partitions(from: \"2020-01-03\", to: \"2020-01-09\")`",
     },
+    Signature {
+        name: "tree",
+        doc: "For `mkdir` and `delete`: takes the directories that the dataset's files lie in. Each tree is one unit.",
+        labels: &[],
+        usage: "`tree`",
+    },
 ];
 
 /// Looks up the signature of a stage, or with `is_kernel` the signature of a transform's kernel.
@@ -248,6 +256,7 @@ pub fn build(mut arguments: Arguments) -> Result<Stage, Diagnostic> {
         "skip" => Stage::Skip(arguments.required("count")?.check(amount)?),
         "take" => Stage::Take(arguments.required("count")?.check(amount)?),
         "reverse" => Stage::Reverse,
+        "tree" => Stage::Tree,
         "interleave" => Stage::Interleave(positive(arguments.required("count")?)?),
         "repeat" => Stage::Repeat(positive(arguments.required("count")?)?),
         "coalesce" => {
@@ -374,6 +383,7 @@ impl fmt::Display for Stage {
             Self::Skip(amount) => write!(out, "skip({amount})"),
             Self::Take(amount) => write!(out, "take({amount})"),
             Self::Reverse => out.write_str("reverse"),
+            Self::Tree => out.write_str("tree"),
             Self::Interleave(parts) => write!(out, "interleave({})", number(parts)),
             Self::Repeat(times) => write!(out, "repeat({})", number(times)),
             Self::Select(ref picks) => {

@@ -162,6 +162,18 @@ impl<P: Into<Phase>> Workload<P> {
         {
             return Err(no_directories(scheme).at(&phase.stream_span, "these are directories"));
         }
+        if phase.takes_trees() {
+            return Err(Diagnostic::new(Code::Inapplicable, format!("`tree` does not apply to `{scheme}://` storage"))
+                .at(&phase.stream_span, "these are directories")
+                .help("leave this phase out; a store makes the folders of a tree as it needs them"));
+        }
+        if phase.verb == Verb::Rename {
+            let reason = if scheme.is_object_store() { "which has no such request" } else { "where wlrun lacks it" };
+            let message = format!("`rename` does not apply to `{scheme}://` storage, {reason}");
+            return Err(Diagnostic::new(Code::Inapplicable, message)
+                .at(&phase.stream_span, "renamed here")
+                .help("use a mounted file system, or a `copy` and then a `delete`"));
+        }
         if !IoMode::of_io(phase.wanted.io).combines_with(IoMode::Store) {
             return refuse("io", phase.wanted.io.to_string(), "use `io = buffered`");
         }
@@ -230,7 +242,16 @@ impl BoundPhase {
     /// its group behind.
     pub fn alone(&self) -> Self {
         let steps = if self.has_group_steps() { None } else { self.steps.clone() };
-        let declared = Phase { nesting: None, group: None, follows_write: false, steps, ..self.declared.clone() };
+        let declared = Phase {
+            nesting: None,
+            group: None,
+            follows_write: false,
+            follows_rename: false,
+            trails: None,
+            is_trailed: false,
+            steps,
+            ..self.declared.clone()
+        };
         Self { declared, ..*self }
     }
 }

@@ -9,6 +9,7 @@ use super::formats::Format;
 use super::location::Connection;
 use super::table::Column;
 use super::transformer::Weights;
+use super::tree::Tree;
 use super::words::{ColumnLayout, ColumnOrder, Compression, Convention, Element, Word};
 use crate::base::diagnostic::Span;
 use crate::base::random::{Distribution, Key};
@@ -16,7 +17,7 @@ use crate::base::random::{Distribution, Key};
 /// The cap on a drawn size in formats that count a sample's bytes in 31 bits. It leaves room for framing.
 const MAX_31_BIT_SAMPLE_BYTES: u64 = (1 << 31) - (1 << 20);
 
-/// What `rename` adds to a directory's name.
+/// What `rename` adds to the name of a file or a directory.
 pub const RENAMED_SUFFIX: &str = ".renamed";
 
 #[derive(Clone, Debug)]
@@ -145,6 +146,9 @@ pub struct Content {
     /// Whether each of the dataset's files is an empty directory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub directories: bool,
+    /// If this is set, each of the `folders` is the root of such a tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Tree>,
     /// If there are classes or weights, they decide each sample's size, and `sample` only has the mean and the spread.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub size_classes: Vec<SizeClass>,
@@ -290,6 +294,7 @@ impl Content {
             dedup_ratio: None,
             writers: None,
             directories: false,
+            tree: None,
             size_classes: Vec::new(),
             weights: None,
             salts: Vec::new(),
@@ -419,7 +424,8 @@ impl Content {
             _ = write!(out, "{partition}/");
         }
         if self.folders > 0 {
-            self.push_folder_name(index % self.folders, out);
+            let directory = self.tree.map_or(0, |tree| tree.directory_of(index / self.folders));
+            self.push_tree_path(index % self.folders, directory, out);
             out.push('/');
         }
         let Names { prefix, digits, suffix } = &self.names;
@@ -442,15 +448,40 @@ impl Content {
         rest[..leading_digits(rest).checked_sub(leading_digits(suffix))?].parse().ok()
     }
 
-    /// How many folders lie between the dataset's folder and each file.
+    /// The most folders that lie between the dataset's folder and a file.
     pub fn depth(&self) -> usize {
-        usize::from(self.files_per_partition.is_some()) + usize::from(self.folders > 0)
+        usize::from(self.files_per_partition.is_some()) + usize::from(self.folders > 0) + usize::from(self.tree().depth)
+    }
+
+    /// Whether files may lie `level` folders below the dataset's folder.
+    pub fn has_files_at(&self, level: usize) -> bool {
+        level == self.depth() || (level > 0 && self.tree.is_some_and(|tree| !tree.leaves_only))
+    }
+
+    /// The tree that each of the `folders` is the root of.
+    pub fn tree(&self) -> Tree {
+        self.tree.unwrap_or(Tree::FLAT)
+    }
+
+    /// Appends the path of one directory of the tree in `folder`.
+    pub fn push_tree_path(&self, folder: u64, directory: u64, out: &mut String) {
+        self.push_folder_name(folder, out);
+        self.tree().push_path(directory, out);
+    }
+
+    pub fn tree_path(&self, folder: u64, directory: u64) -> String {
+        let mut path = String::new();
+        self.push_tree_path(folder, directory, &mut path);
+        path
     }
 
     /// Whether files may lie in a folder of this name, `level` folders below the dataset's.
     pub fn is_subfolder(&self, name: &str, level: usize) -> bool {
         if level == 0 && self.files_per_partition.is_some() {
             return name.strip_prefix("date=").is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
+        }
+        if let (Some(tree), 1..) = (self.tree, level) {
+            return tree.is_branch_name(name);
         }
         name.parse().is_ok_and(|folder| folder < self.folders && self.folder_name(folder) == name)
     }
@@ -471,11 +502,13 @@ impl Content {
         name
     }
 
-    /// The subdirectories that the first `files` files lie in.
+    /// The subdirectories that the first `files` files lie in. A tree has all its directories, even the empty ones.
     pub fn subfolders(&self, files: u64) -> impl Iterator<Item = String> {
         let firsts = (0..files).step_by(self.files_per_partition.unwrap_or(files).max(1) as usize);
         let partitions = firsts.filter_map(|file| self.partition_of(file));
-        (0..self.folders.min(files)).map(|folder| self.folder_name(folder)).chain(partitions)
+        let folders = if self.tree.is_some() { self.folders } else { self.folders.min(files) };
+        let tree = move |folder| (0..self.tree().directories()).map(move |directory| self.tree_path(folder, directory));
+        (0..folders).flat_map(tree).chain(partitions)
     }
 
     pub fn file_name(&self, index: u64) -> String {

@@ -93,6 +93,13 @@ impl TurnSchedule {
         units.enumerate().map(until_out).min().unwrap_or(0)
     }
 
+    /// Whether, in a `mix`, the `leader` begins each of its units in an earlier turn than the `follower` begins the unit
+    /// with the same number.
+    pub fn stays_ahead(&self, leader: usize, follower: usize) -> bool {
+        let Self::Mix { turns, .. } = self else { return false };
+        turns[leader].len() >= turns[follower].len() && turns[leader].iter().zip(&turns[follower]).all(|(a, b)| a < b)
+    }
+
     /// How often each of a member's units is taken.
     pub fn repeats(&self, member: usize) -> u64 {
         if let Self::Each(members) = self { members.iter().filter(|other| **other == member).count() as u64 } else { 1 }

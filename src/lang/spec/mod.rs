@@ -24,6 +24,7 @@ mod settings;
 mod table;
 mod tensors;
 mod transformer;
+mod tree;
 mod types;
 mod usage;
 mod words;
@@ -57,6 +58,7 @@ pub use settings::{Change, Node, Setting};
 pub use table::{Column, Feature};
 pub use tensors::{Component, TensorRun};
 pub use transformer::{Transformer, Weights};
+pub use tree::Tree;
 pub use types::Type;
 pub use usage::{AppliesTo, InFio, InGroup, phase_fields};
 pub use words::{

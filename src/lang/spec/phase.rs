@@ -34,6 +34,12 @@ pub struct Phase {
     pub group: Option<(Arc<Group>, usize)>,
     /// Whether each of the phase's units has been written by another member in the same epoch.
     pub follows_write: bool,
+    /// Whether an earlier member of the same turn has renamed each of the phase's units.
+    pub follows_rename: bool,
+    /// In a `mix`: the index of the member that creates this member's units. Each unit waits until it is created.
+    pub trails: Option<usize>,
+    /// Whether another member of the `mix` trails this one.
+    pub is_trailed: bool,
     /// Whether each request is a metadata call, or opens and closes an empty file.
     pub moves_no_bytes: bool,
     pub selection: Option<Arc<Selection>>,
@@ -303,6 +309,16 @@ impl Phase {
         self.target == other.target
             && self.stages.iter().map(|(stage, _)| stage).eq(other.stages.iter().map(|(stage, _)| stage))
             && (self.stream_seed, self.reshuffles, self.shift) == (other.stream_seed, other.reshuffles, other.shift)
+    }
+
+    /// Whether the phase creates or removes the trees of directories that its dataset's files lie in.
+    pub fn takes_trees(&self) -> bool {
+        self.has_stage(|stage| *stage == Stage::Tree)
+    }
+
+    /// Whether a `list` walks down from the top folder, so that each folder must wait for its parent.
+    pub fn walks_folders(&self) -> bool {
+        self.stages.is_empty() && self.group.is_none()
     }
 
     pub fn takes_tensor_slices(&self) -> bool {

@@ -138,11 +138,12 @@ pub fn first_writer<'a>(phases: impl Iterator<Item = &'a BoundPhase>, dataset: u
     let first = users.next()?;
     let other_members = users.take_while(|other| group(other).is_some() && group(other) == group(first));
     // Under `each`, the list decides which member is first. In a `mix`, a read may come first.
+    // A listing needs no file.
     // An object cache starts empty, and reads only what it has written.
     let first = [first]
         .into_iter()
         .chain(other_members)
-        .filter(|phase| phase.cache_role().is_none() || phase.verb == Verb::Write)
-        .min_by_key(|phase| (phase.place_in_turn(), phase.verb == Verb::Write))?;
+        .filter(|phase| phase.trails.is_none() && (phase.cache_role().is_none() || phase.verb == Verb::Write))
+        .min_by_key(|phase| (phase.verb == Verb::List, phase.place_in_turn(), phase.verb.creates()))?;
     (first.verb.creates() && first.dataset() == Some(dataset)).then_some(first)
 }

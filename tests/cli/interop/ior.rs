@@ -255,9 +255,6 @@ fn what_mdtest_does_beyond_files_is_named() {
     for (flags, named, files) in [
         ("-n 10 -W 5", "creation of directories", 10),
         ("-F -n 10 -w 1", "reads nothing", 10),
-        // A tree with 1 + 2 + 4 directories.
-        ("-F -C -w 1 -z 2 -b 2 -I 3", "tree", 21),
-        ("-F -C -w 1 -z 2 -b 2 -n 10 -L", "tree", 8),
         ("-F -C -w 1 -n 10 -Y", "`-Y`", 10),
     ] {
         assert!(sandbox.run(&format!("import -- mdtest {flags}")).exits(2).stderr.contains(named), "{flags}");
@@ -266,5 +263,17 @@ fn what_mdtest_does_beyond_files_is_named() {
     }
     for flags in ["-D -E -n 10", "-F -U -n 10", "-F", "-F -n 5 -z 99999999999 -b 9", "-F -n 1 -w 1 -e 2"] {
         sandbox.run(&format!("import --approximate -- mdtest {flags}")).exits(2);
+    }
+}
+
+#[test]
+fn mdtests_trees_have_its_numbers_of_directories_and_files() {
+    // A tree has 1 + 2 + 4 directories. With `-u`, each of the 2 ranks has one.
+    for (flags, expected) in [
+        ("-F -C -r -z 2 -b 2 -I 3", "create_tree 7, create 42, remove 42, remove_tree 7"),
+        ("-F -C -z 2 -b 2 -n 10 -L -u", "create_tree 14, create 16"),
+        ("-D -U -r -z 2 -b 2 -n 15 -u", "rename_dirs 28, remove_dirs 28, remove_dirs_tree 14"),
+    ] {
+        assert_eq!(executed(&imported(&format!("-- mpirun -np 2 mdtest {flags}"))), expected, "{flags}");
     }
 }

@@ -181,7 +181,7 @@ fn a_simulation_charges_one_request_for_each_name() {
 fn what_does_not_fit_the_dataset_is_refused() {
     for (dataset, phase, cause) in [
         (FILES, "mkdir = data | shard", "holds files"),
-        (FILES, "rename = data | shard", "holds files"),
+        ("dataset data { format = zarr; sample_size = 1 kB }", "rename = data", "whose files are folders"),
         (FILES, "read = data | blocks(4 KiB)", "`blocks` does not apply to empty files"),
         (FILES, "read = data; batch = 1", "`batch` does not apply to empty files"),
         (FILES, "read = data; open = keep", "`open` does not apply to empty files"),

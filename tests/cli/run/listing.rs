@@ -28,12 +28,12 @@ fn every_rank_lists_every_folder_unless_they_are_sharded() {
         let result = sandbox.json(&format!("exec w.wl --engine {engine}"));
         assert_eq!(counts(&result["phases"][0]), [2 * 4, 2 * 8, 0]);
         assert_eq!(counts(&result["phases"][1]), [3 * 4, 3 * 8, 0]);
-        // A small folder takes one call for its entries, and one that finds its end.
-        assert_eq!(result["phases"][0]["requests"], 2 * 4 * 2);
+        // A small folder takes one call for its entries, and one that finds its end and counts as overhead.
+        assert_eq!([&result["phases"][0]["requests"], &result["phases"][0]["overhead_requests"]], [2 * 4, 2 * 4]);
     }
     let plan = sandbox.json("plan w.wl");
     assert_eq!(plan["phases"][0]["entries_per_epoch"], 2 * 7);
-    assert_eq!(plan["phases"][0]["requests_per_epoch"], 2 * 4 * 2);
+    assert_eq!(plan["phases"][0]["requests_per_epoch"], 2 * 4);
     let ops = sandbox.run("plan w.wl --ops --phase all --rank 0").exits(0).lines();
     let paths: Vec<&str> = ops.iter().map(|op| op["path"].as_str().unwrap()).collect();
     assert_eq!(paths, ["train", "train/a", "train/b", "train/b/deep"]);
@@ -76,9 +76,11 @@ fn a_duration_ends_a_listing() {
 }
 
 #[test]
-fn only_shard_applies() {
-    let sandbox = with_files(&format!("{EXISTING}; phase index {{ list = data | shuffle }}"));
-    assert!(sandbox.run("plan w.wl").exits(2).stderr.contains("`list` walks all folders, and takes only `shard`"));
+fn a_stream_may_choose_folders_but_not_join_them() {
+    let sandbox = with_files(&format!("{EXISTING}; phase index {{ list = data | reverse | repeat(3) }}"));
+    assert_eq!(counts(&sandbox.json("exec w.wl")["phases"][0]), [2 * 3 * 4, 2 * 3 * 8, 0]);
+    assert_eq!(sandbox.json("plan w.wl")["phases"][0]["entries_per_epoch"], 2 * 3 * 7);
+    assert!(sandbox.run("plan w.wl --set index.list=data|group(2)").exits(2).stderr.contains("is one folder"));
 }
 
 #[test]

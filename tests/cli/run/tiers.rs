@@ -24,6 +24,7 @@ fn what_fits_is_fetched_once() {
         let stored: usize =
             sandbox.tree("slow").iter().filter(|(name, _)| name.ends_with(".npy")).map(|(_, bytes)| bytes.len()).sum();
         assert_eq!(phase["tier"]["backing_bytes"], stored, "{flags}");
+        assert_eq!(phase["tier"]["written_bytes"], sandbox.read("fast/wlrun-cache/.wlrun-cache.bin").len());
         assert_eq!(phase["epochs"][3]["hit_ratio"], 1.0);
         if !flags.contains("5000") {
             assert_close(&phase["tier"]["hit_ratio"], 0.75);

@@ -2,6 +2,7 @@
 
 mod faults;
 mod hangs;
+mod mounts;
 mod ownership;
 mod secrets;
 mod sigkill;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::place::{connection, relative, root};
-use super::{Fields, formats, shaped_samples};
+use super::{Fields, formats, shaped_samples, tree};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -59,7 +59,7 @@ fn existing(mut fields: Fields, copied: Option<usize>) -> Option<Existing> {
             None
         }
     };
-    fields.forbid(OF_GENERATED, "beside `existing`, since the files decide that");
+    fields.forbid(&[OF_GENERATED, &tree::FIELDS].concat(), "beside `existing`, since the files decide that");
     fields.forbid(&["prefill"], "beside `existing`, since those files are only read");
     if let Some(column) = fields.node.children_of(Kind::Column).next() {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `existing`");
@@ -157,6 +157,7 @@ fn generated(mut fields: Fields, models: &[Option<Model>]) -> Option<Generated> 
     let files = shaped_samples::apply(&mut fields, &mut content, models)?;
     let declared_sample = take_dlios_sizes(&mut content);
     content.files_per_partition = files_per_partition(&mut fields, files);
+    tree::plant(&mut fields, &mut content, files)?;
     formats::forbid_needless(&mut fields, &content);
     if content.has_no_bytes() {
         fields.forbid(&["compress_ratio", "dedup_ratio"], "to empty files");
@@ -176,7 +177,8 @@ fn directories(mut fields: Fields) -> Option<Generated> {
     const OF_DIRECTORIES: [&str; 6] = ["directories", "folders", "names", "path", "storage", "seed"];
     let node = fields.node;
     let names_of_fields = node.settings.iter().map(|setting| setting.field.name);
-    let others: Vec<&str> = names_of_fields.filter(|name| !OF_DIRECTORIES.contains(name)).collect();
+    let others: Vec<&str> =
+        names_of_fields.filter(|name| !OF_DIRECTORIES.contains(name) && !tree::FIELDS.contains(name)).collect();
     fields.forbid(&others, "beside `directories`");
     if let Some(column) = node.children_of(Kind::Column).next() {
         let error = Diagnostic::new(Code::Inapplicable, "`column` does not apply beside `directories`");
@@ -185,12 +187,13 @@ fn directories(mut fields: Fields) -> Option<Generated> {
     let names = names(&mut fields);
     let path = relative(&mut fields, "path", "a folder");
     let root = root(&mut fields);
-    let content = Content {
+    let mut content = Content {
         directories: true,
         folders: fields.count("folders")?,
         ..Content::new(Format::PLAIN, Sample::Bytes(Distribution::Fixed(0)), names?, fields.count("seed")?)
     };
     let count = fields.count("directories")?;
+    tree::plant(&mut fields, &mut content, count)?;
     placed(fields, count, content, path, root)
 }
 

@@ -1,9 +1,9 @@
-//! Checks a phase against a dataset that holds no bytes: empty files, or directories.
+//! Checks that a phase's verb fits the entries of its dataset: files, empty files or directories.
 
 use super::Fields;
 use crate::base::diagnostic::Code;
 use crate::lang::expr::{Split, Stage};
-use crate::lang::spec::{Dataset, Io, Open, Verb};
+use crate::lang::spec::{Dataset, Io, OnDisk, Open, Verb};
 
 /// `verb_word` is the verb as it was written. `has_tier` says that the dataset lies behind a cache.
 pub fn check(fields: &mut Fields, verb_word: &str, verb: Verb, dataset: &Dataset, has_tier: bool) {
@@ -11,8 +11,11 @@ pub fn check(fields: &mut Fields, verb_word: &str, verb: Verb, dataset: &Dataset
     let content = dataset.generated().map(|generated| &generated.content);
     let are_directories = content.is_some_and(|content| content.directories);
     let (problem, help) = match verb {
-        Verb::Mkdir | Verb::Rename if !are_directories => {
-            ("which holds files", "it takes a dataset such as `{ directories = 1000 }`")
+        Verb::Mkdir if !are_directories => {
+            ("which holds files", "it takes a dataset such as `{ directories = 1000 }`, or the stage `tree`")
+        }
+        Verb::Rename if content.is_some_and(|content| !matches!(content.format.on_disk(), OnDisk::File)) => {
+            ("whose files are folders, or are tied to an index by their names", "use a format such as `raw` or `npy`")
         }
         Verb::Read | Verb::Write if are_directories => {
             ("which holds directories", "use `mkdir`, `stat`, `rename` or `delete`")

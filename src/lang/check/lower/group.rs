@@ -8,9 +8,7 @@ use super::{Fields, object_cache, word as word_of};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::lang::expr::{Dimension, Quantity, Value};
-use crate::lang::spec::{
-    AppliesTo, Group, InGroup, Io, Kind, Node, Order, Phase, Rate, TurnSchedule, Verb, phase_fields,
-};
+use crate::lang::spec::{AppliesTo, Group, InGroup, Io, Kind, Node, Order, Rate, TurnSchedule, phase_fields};
 
 /// Shares count in hundredths of a percent.
 const WHOLE: u64 = 10_000;
@@ -203,31 +201,4 @@ fn weights(outer: &mut Fields, members: &[&Node]) -> Option<Vec<u64>> {
         outer.reject(Code::OutOfRange, "mix", message, "make them add up to 100%");
     }
     (total == WHOLE).then_some(weights)
-}
-
-/// Marks each member that takes the same unit that an earlier member has just written in the same turn.
-pub fn link(members: &mut [Phase], errors: &mut Vec<Diagnostic>) {
-    for index in 0..members.len() {
-        let current = &members[index];
-        let feeds = |other: &Phase| {
-            other.verb == Verb::Write
-                && other.place_in_turn() < current.place_in_turn()
-                && other.takes_same_units(current)
-        };
-        let follows_write = members.iter().any(feeds);
-        if current.verb == Verb::Delete && current.group.is_some() {
-            errors.extend(repeated_delete(current, follows_write));
-        }
-        members[index].follows_write = follows_write;
-    }
-}
-
-fn repeated_delete(member: &Phase, follows_write: bool) -> Option<Diagnostic> {
-    let (when, help) = match member.repeats() {
-        1 if follows_write || member.epochs == Some(1) => return None,
-        1 => ("in each epoch", "use one epoch, or write each file earlier in the same turn"),
-        _ => ("twice in a turn", "list it once"),
-    };
-    let message = format!("a file can be removed only once, but `{}` would remove it {when}", member.name);
-    Some(Diagnostic::new(Code::Inapplicable, message).at(&member.stream_span, "these files").help(help))
 }

@@ -60,7 +60,10 @@ struct FolderUse<'a> {
 fn folders(job: &Workload) -> Vec<FolderUse<'_>> {
     let changes = |target| job.users(target).any(|phase| phase.target == target && phase.verb.changes_data());
     let is_tolerant = |phase: &Phase| {
-        phase.verb != Verb::Delete && phase.decode == Decode::None && phase.source.is_none() && phase.tier.is_none()
+        !matches!(phase.verb, Verb::Delete | Verb::Rename | Verb::Mkdir)
+            && phase.decode == Decode::None
+            && phase.source.is_none()
+            && phase.tier.is_none()
     };
     let tolerates_writes = |dataset: &Dataset, index| {
         dataset.generated().is_some_and(|generated| {

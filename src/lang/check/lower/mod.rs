@@ -2,6 +2,7 @@
 
 mod copies;
 mod dataset;
+mod dependencies;
 mod device;
 mod entries;
 mod formats;
@@ -20,6 +21,7 @@ mod selection;
 mod service;
 mod shaped_samples;
 pub mod speed;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -140,7 +142,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
                 fields.forbid_fields_for(AppliesTo::MixMembers, "outside a `mix`");
                 fields.forbid_fields_for(AppliesTo::TopLevel, "to a nested phase");
                 fields.forbid(&object_cache::fields(), "outside an `each`");
-                phase::check_single_delete(&mut fields);
+                phase::check_single_epoch(&mut fields);
                 let phases = if is_inner { &mut tree.nested } else { &mut tree.members };
                 phases.push(phase::lower(fields, is_inner.then_some(outer), context));
             } else if is_inner {
@@ -159,7 +161,7 @@ fn phase_trees(context: &phase::Context, errors: &mut Vec<Diagnostic>) -> Option
     }
     let mut trees: Vec<PhaseTree<Phase>> = trees.into_iter().collect::<Option<_>>()?;
     for tree in &mut trees {
-        group::link(&mut tree.members, errors);
+        dependencies::link(&mut tree.members, errors);
         object_cache::link(&mut tree.members, context, errors);
         tree.iter().for_each(|phase| read_ahead::check_buffer(phase, errors));
         nesting::check_sharing(tree, errors);

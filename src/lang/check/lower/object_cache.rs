@@ -44,7 +44,7 @@ fn role(member: &mut Fields, workers: u64, has_rate: bool, context: &Context) ->
     if member.is_set("delete") {
         return Some(CacheRole::Delete { capacity: member.count("capacity") });
     }
-    member.forbid(&["stat"], "to a member of an object cache");
+    member.forbid(&["stat", "mkdir", "rename", "list"], "to a member of an object cache");
     if !member.is_set("continues") {
         member.forbid(&["users", "forget_after"], "without `continues`");
         return Some(CacheRole::Read {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fields, copies, entries, io_modes, nesting, opens, read_ahead, selection, service, word};
+use super::{Fields, copies, entries, io_modes, nesting, opens, read_ahead, selection, service, tree, word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
 use crate::base::human;
 use crate::base::random::Distribution;
@@ -56,7 +56,9 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
     if let Target::Dataset(index) = target
         && let Some(dataset) = &context.datasets[index]
     {
-        entries::check(&mut fields, verb_word, verb, dataset, context.placements[index].tier.is_some());
+        if !stages.iter().any(|(stage, _)| *stage == Stage::Tree) {
+            entries::check(&mut fields, verb_word, verb, dataset, context.placements[index].tier.is_some());
+        }
         opens::check_footer(&mut fields, dataset);
         moves_no_bytes |= dataset.generated().is_some_and(|generated| generated.content.has_no_bytes());
     }
@@ -103,6 +105,9 @@ pub fn lower(mut fields: Fields, parent: Option<&Node>, context: &Context) -> Op
         nesting: nesting?,
         group: None,
         follows_write: false,
+        follows_rename: false,
+        trails: None,
+        is_trailed: false,
         moves_no_bytes,
         selection,
         transforms,
@@ -188,10 +193,14 @@ fn replicas(fields: &mut Fields, context: &Context) -> Option<u64> {
     Some(replicas)
 }
 
-/// Refuses several epochs of a `delete` that is no member. A member may remove what another writes in each epoch.
-pub fn check_single_delete(fields: &mut Fields) {
+/// Refuses several epochs of a `delete` or a `mkdir` that is no member. A member may remove what another creates in each
+/// epoch.
+pub fn check_single_epoch(fields: &mut Fields) {
     if fields.is_set("delete") && fields.count("epochs") != Some(1) {
         fields.forbid(&["epochs"], "to `delete`, which can remove a file only once");
+    }
+    if fields.is_set("mkdir") && fields.count("epochs") != Some(1) {
+        fields.forbid(&["epochs"], "to `mkdir`, which can create a directory only once");
     }
 }
 
@@ -214,6 +223,7 @@ fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -
     let stream = fields.value(verb_word)?.as_stream()?;
     let (dataset, dataset_node) = *context.dataset_nodes.get(&*stream.dataset.name)?;
     check_stages(&stream.stages, verb_word, verb, word(dataset_node, "format"), fields.errors);
+    tree::check_phase(fields, verb, &stream.stages, context.datasets[dataset].as_ref());
     if verb.changes_data() && verb_word != "copy" && !dataset_node.setting("existing").is_default {
         let message = format!("`{verb}` does not apply to `{}`: existing files are only ever read", dataset_node.name);
         fields.reject(Code::Inapplicable, verb.word(), message, "use a generated dataset");
@@ -221,7 +231,7 @@ fn stream(fields: &mut Fields, verb_word: &str, verb: Verb, context: &Context) -
     if !stream.stages.iter().any(|(stage, _)| matches!(stage, Stage::Shard(_))) {
         fields.forbid(&["shift"], "without `shard`, since every rank has the same list");
         if verb.only_once().is_some() && context.ranks.is_some_and(|ranks| ranks > 1) {
-            let nouns = if verb == Verb::Delete { "files" } else { "directories" };
+            let nouns = if verb == Verb::Mkdir { "directories" } else { "files" };
             let message = format!("every rank would {verb} the same {nouns}");
             fields.reject(Code::Inapplicable, verb_word, message, "add `| shard`");
         }
@@ -256,9 +266,6 @@ fn verb(fields: &mut Fields) -> Option<(&'static str, Verb)> {
     if verb == Verb::List && fields.number("rate").is_some_and(|rate| rate.dimension == Dimension::BANDWIDTH) {
         let message = "a `rate` in bytes does not apply to `list`, which moves none".into();
         fields.reject(Code::Inapplicable, "rate", message, "give requests a second");
-    }
-    if verb == Verb::Mkdir && fields.count("epochs") != Some(1) {
-        fields.forbid(&["epochs"], "to `mkdir`, which can create a directory only once");
     }
     Some((first, verb))
 }
@@ -353,11 +360,13 @@ fn check_stages(
     let mut is_sharded = false;
     let mut is_selected = false;
     let mut is_coalesced = false;
-    let noun = if verb == Verb::Delete { "file" } else { "directory" };
+    let noun = if verb == Verb::Mkdir { "directory" } else { "file" };
     for (position, (stage, span)) in stages.iter().enumerate() {
         let problem = match (stage, finest) {
-            _ if verb == Verb::List && !matches!(stage, Stage::Shard(_)) => {
-                Some(("`list` walks all folders, and takes only `shard`".into(), "remove this stage"))
+            (Stage::Group(_) | Stage::Partitions(_) | Stage::Split(_) | Stage::Slice { .. }, _)
+                if verb == Verb::List =>
+            {
+                Some(("each unit of `list` is one folder".into(), "remove this stage"))
             }
             (Stage::Shard(Shard::Slices), _) if let Some(problem) = slices_problem(stages, position, verb_word) => {
                 Some(problem)

@@ -148,6 +148,9 @@ const OF_WORKLOADS: &[Field] = table! {
         "dedup_ratio": Type::Factor, Count(1), "For `raw`: the deduplication ratio. With 2, each distinct 4 KiB block occurs twice.";
         "partitions": Type::Count(1, super::table::MAX_PARTITIONS), Unset, "The number of daily partitions. The files are divided evenly among directories named from `date=2020-01-01` on.";
         "folders": NATURAL, Count(0), "The number of subdirectories. File `i` goes into subdirectory `mod(i, folders)`; 0 means no subdirectories.";
+        "tree_depth": Type::Count(0, 255), Unset, "Spreads the files over a tree of directories with this many levels below its root, like mdtest's `-z`. Each of the `folders` is the root of one tree.";
+        "tree_branches": POSITIVE, Count(1), "With `tree_depth`: the number of subdirectories in each directory above the deepest level, like mdtest's `-b`.";
+        "leaves_only": Type::Bool, Bool(false), "With `tree_depth`: whether only the directories of the deepest level hold files, like mdtest's `-L`.";
         "names": Type::Text, Text("########"), "A file's name without its extension. The run of `#` is replaced by the file's index, padded with zeros.";
         "layout": Type::Words(Convention::WORDS), Unset, "`dlio` names the files as DLIO does. If DLIO has already generated the files there, wlrun reads them in place. `dlio_exact` also takes DLIO's sizes for the samples, and for `request = auto` on a file system.";
         "path": Type::Text, OwnPath, "The dataset's directory, relative to its storage. Beside `existing`, it applies only to the destination of a `copy`.";
@@ -171,12 +174,12 @@ const OF_WORKLOADS: &[Field] = table! {
             "The files or directories whose metadata is looked up.";
         "delete": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
             "The files or directories to remove.";
-        "mkdir": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
+        "mkdir": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
             "The directories to create.";
-        "rename": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
-            "The directories to rename. They get their names back after each epoch, which is not timed.";
-        "list": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
-            "The dataset whose folders every rank lists, as `os.walk` does. The only stage is `shard`, which divides the folders among the ranks.";
+        "rename": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
+            "The files or directories to rename. They get their names back after each epoch, which is not timed.";
+        "list": Type::Stream, Unset, [IsVerb, MemberOnly, Refused],
+            "The dataset whose folders every rank lists, as `os.walk` does. Each folder is a unit, so `shard` divides the folders among the ranks, and `draw` picks some at random.";
         "copy": Type::Stream, Unset, [IsVerb, Forbidden, Refused],
             "The files to copy.";
         "to": Type::Block(Kind::Dataset), Unset, [Verbs(&["copy"]), MemberOnly, Refused],
@@ -265,7 +268,7 @@ const OF_WORKLOADS: &[Field] = table! {
             "Whether files are opened with `O_SYNC`, so that a write ends only when it is durable.";
         "datasync": Type::Bool, Bool(false), [Verbs(&["write"]), Inherited, Translated],
             "Whether `sync_every` calls `fdatasync` instead of `fsync`, and `open_sync` uses `O_DSYNC` instead of `O_SYNC`.";
-        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete", "mkdir", "rename"]), MemberOnly, Translated],
+        "stream_seed": SEED, Count(0), [Verbs(&["read", "write", "stat", "delete", "mkdir", "rename", "list"]), MemberOnly, Translated],
             "Phases with different stream seeds shuffle and draw independently of each other. The same units stay popular.";
         "reshuffle": Type::Bool, Bool(true), [Verbs(&["read", "write", "stat", "rename"]), Inherited, Translated],
             "Whether each epoch shuffles and draws anew. With `false`, every epoch repeats the first, as fio's `loops` do.";
