@@ -18,7 +18,7 @@ use crate::base::units::Bytes;
 use crate::format::{Files, Part};
 use crate::lang::spec::{Checkpoint, Model};
 use crate::storage::remote::PartSizing;
-use crate::storage::{Directory, Location, Node, mounts};
+use crate::storage::{Directory, Location, Node};
 
 const SCHEMA: &str = "wlrun.checkpoints/1";
 
@@ -257,12 +257,11 @@ pub fn write_metadata(directory: &Directory, files: &Files) -> Result<(), Diagno
         }
         sink.close()
     };
-    let rename = || match directory.rename(&draft, &name) {
-        Err(error) if mounts::is_unsupported(&error) => directory.remove(&draft).and_then(|()| write(&name)),
-        renamed => renamed,
+    let commit = || {
+        write(&draft)?;
+        if draft == name || replace::rename_or_discard(directory, &draft, &name)? { Ok(()) } else { write(&name) }
     };
-    let committed = write(&draft).and_then(|()| if draft == name { Ok(()) } else { rename() });
-    committed.map_err(|error| super::write_error(&path, &error))
+    commit().map_err(|error| super::write_error(&path, &error))
 }
 
 /// Whether a checkpoint's folder exists. The inner error means that something else has the folder's name.

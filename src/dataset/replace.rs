@@ -75,13 +75,20 @@ fn write_in_one_step(directory: &Directory, name: &str, text: &str) -> Result<bo
             return wait_for(client.put(&key, text.to_owned().into())).map(|()| true);
         }
         create(directory, DRAFT_NAME, text)?;
-        match directory.rename(DRAFT_NAME, name) {
-            Err(error) if mounts::is_unsupported(&error) => directory.remove(DRAFT_NAME).map(|()| false),
-            renamed => renamed.and_then(|()| directory.sync()).map(|()| true),
-        }
+        let is_renamed = rename_or_discard(directory, DRAFT_NAME, name)?;
+        directory.sync().map(|()| is_renamed)
     };
     remove_leftover(directory, DRAFT_NAME)?;
     write().map_err(|error| write_error(directory, name, &error))
+}
+
+/// Renames a draft that the caller has just written. If the mount has no `rename`, this removes the draft, and returns
+/// false.
+pub fn rename_or_discard(directory: &Directory, draft: &str, name: &str) -> io::Result<bool> {
+    match directory.rename(draft, name) {
+        Err(error) if mounts::is_unsupported(&error) => directory.remove(draft).map(|()| false),
+        renamed => renamed.map(|()| true),
+    }
 }
 
 fn write_anew(directory: &Directory, name: &str, text: &str) -> Result<(), Diagnostic> {

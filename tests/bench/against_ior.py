@@ -41,7 +41,8 @@ MORE_LINES = [
     "mdtest -n 1 -C -T -U -E -y",
     "mdtest -n 3 -w 100 -e 100",
     "mdtest -z 2 -b 3 -I 2",
-    "mdtest -z 3 -b 2 -n 35 -u -N 1",
+    "mdtest -z 3 -b 2 -n 35 -u",
+    "mdtest -z 2 -b 2 -I 2 -N 1",
     "mdtest -F -z 2 -b 3 -n 20 -L -R -i 2",
     "mdtest -D -z 4 -I 3 -u -C -T",
 ]

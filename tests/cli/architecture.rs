@@ -80,7 +80,7 @@ fn only_the_guarded_modules_remove_stored_files() {
     let removing = sources().into_iter().filter(|(_, text)| text.contains("directory.remove("));
     let mut paths = Vec::from_iter(removing.map(|(path, _)| path));
     paths.sort();
-    assert_eq!(paths, ["dataset/clean.rs", "dataset/copy/ownership.rs", "dataset/marker.rs", "dataset/ownership.rs"]);
+    assert_eq!(paths, ["dataset/clean.rs", "dataset/copy/ownership.rs", "dataset/ownership.rs", "dataset/replace.rs"]);
 }
 
 /// Each format's type and module, from the list of formats.

@@ -8,7 +8,7 @@ param time = 5 min
 let endless = 1e12
 
 # The pattern of `warp mixed`: 45% GET, 30% STAT, 15% PUT and 10% DELETE, on an object store or a directory.
-# warp picks among all objects that exist. Here GET and STAT pick among the first `objects`, PUT adds new objects, and
+# warp picks among all objects that exist. Here GET and STAT pick among the rank's `objects`, PUT adds new objects, and
 # DELETE removes the oldest of the new objects. A third of the new objects stay, until the next run or `wlrun clean`.
 workload warp_mixed {
   dataset stored { format = raw; files = ranks * objects; file_size = object_size }
@@ -20,8 +20,8 @@ workload warp_mixed {
     duration = time
     request = object_size
     # In a directory, the page cache would otherwise serve an object that is read again.
-    phase get { share = 45%; read = stored | draw(endless); io = direct; open = per_unit }
-    phase head { share = 30%; stat = stored | draw(endless); stream_seed = 1 }
+    phase get { share = 45%; read = stored | shard | draw(endless); io = direct; open = per_unit }
+    phase head { share = 30%; stat = stored | shard | draw(endless); stream_seed = 1 }
     phase put { share = 15%; write = added | shard }
     phase remove { share = 10%; delete = added | shard }
   }
