@@ -9,7 +9,7 @@ use super::made::{self, MadeFolders};
 use super::marker::{self, Marker};
 use super::ownership::Foreign;
 use super::present::Present;
-use super::{Located, copy, dlio, lease, manifest};
+use super::{Located, copy, dlio, lease, manifest, renames, replace};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
 use crate::format::{Files, Manifest};
@@ -97,8 +97,14 @@ impl Folder {
         let directory = Directory::open(&location)?;
         let marker_folder = Directory::open(&marker_folder)?;
         let lock = Held::take(&marker_folder, if change.is_some() { Lock::Exclusive } else { Lock::Shared })?;
+        lock.protect(&directory);
         made.store(&marker_folder)?;
-        let marker = Self::peek(dataset, &location)?;
+        let mut marker = Self::peek(dataset, &location)?;
+        if marker.is_renaming && change.is_some() {
+            renames::remove_renamed_files(&directory, &marker, cancel)?;
+            marker.is_renaming = false;
+            marker.write(&marker_folder)?;
+        }
         if change.is_none() && marker.complete_files < dataset.files {
             return Err(Diagnostic::new(
                 Code::MissingData,
@@ -173,6 +179,11 @@ impl Folder {
         self.marker().complete_files >= self.files
     }
 
+    /// Whether the folder is on a mount that cannot overwrite a file.
+    pub fn is_write_once(&self) -> bool {
+        self.marker_folder.is_write_once(LOCK_NAME)
+    }
+
     /// Whether this host holds the lock, and so writes the marker.
     pub fn holds_lock(&self) -> bool {
         self.lock.is_some()
@@ -206,6 +217,11 @@ impl Folder {
             marker.complete_files = before.complete_files;
             marker.written_in_order = before.written_in_order;
         })
+    }
+
+    /// Records whether files may have the names that `rename` gives them, in case wlrun is stopped meanwhile.
+    pub fn set_renaming(&self, is_renaming: bool) -> Result<(), Diagnostic> {
+        self.update(|marker| marker.is_renaming = is_renaming)
     }
 
     pub(super) fn marker(&self) -> Marker {
@@ -307,7 +323,11 @@ fn check_files(
 /// Fails unless the folder is empty, apart from wlrun's bookkeeping files. Another wlrun may be marking the folder at
 /// this moment, or may have been killed while it did.
 pub(super) fn check_is_empty(folder: &Location, marker: &str) -> Result<(), Diagnostic> {
-    check_holds_only(folder, &[LOCK_NAME, lease::FOLDER, marker::DRAFT_NAME, made::NAME, marker])
+    let spares = [made::NAME, marker].map(|name| [name, replace::SPARE_SUFFIX].concat());
+    check_holds_only(
+        folder,
+        &[LOCK_NAME, lease::FOLDER, replace::DRAFT_NAME, made::NAME, marker, &spares[0], &spares[1]],
+    )
 }
 
 fn check_holds_only(folder: &Location, allowed: &[&str]) -> Result<(), Diagnostic> {

@@ -1,25 +1,21 @@
 //! The file that says that a folder is wlrun's, what it holds, and how much of that is there.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ownership::{Foreign, Owner};
-use super::salts;
+use super::ownership::Owner;
+use super::{replace, salts};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::format::Files;
 use crate::lang::spec::{Content, Generated};
-use crate::storage::remote::wait_for;
-use crate::storage::{Directory, Location, Node};
+use crate::storage::{Directory, Location};
 
 pub const NAME: &str = ".wlrun-dataset.json";
 /// The marker of a model's folder.
 pub const LEDGER_NAME: &str = ".wlrun-checkpoints.json";
-pub const DRAFT_NAME: &str = ".wlrun-dataset.new";
 const SCHEMA: &str = "wlrun.dataset/1";
 /// This size is enough for a table with the maximum number of columns.
 const MAX_MARKER_BYTES: u64 = 64 << 20;
@@ -35,6 +31,9 @@ pub struct Marker {
     pub complete_files: u64,
     /// Whether the other files were written front to back, so that their lengths show how far they got.
     pub written_in_order: bool,
+    /// Whether a `rename` has begun and has not given the names back. No file is then stored as complete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_renaming: bool,
     pub spec: Content,
 }
 
@@ -53,6 +52,7 @@ impl Marker {
             files: 0,
             complete_files: 0,
             written_in_order: true,
+            is_renaming: false,
             spec: Content { salts: vec![salts::initial(dataset)], ..dataset.content.at_rest() },
         }
     }
@@ -76,6 +76,9 @@ impl Marker {
         let is_complete = self.files > 0 && self.complete_files == self.files;
         self.state = if is_complete { State::Complete } else { State::Partial };
         self.written_in_order |= is_complete;
+        if self.is_renaming {
+            return write_json(directory, NAME, &Self { state: State::Partial, complete_files: 0, ..self.clone() });
+        }
         write_json(directory, NAME, self)
     }
 }
@@ -89,7 +92,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<O
         return Err(unusable(&file.path, "it is a symbolic link"));
     }
     let path = &file.path;
-    let Some(bytes) = file.read(MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
+    let Some(bytes) = replace::read(file, MAX_MARKER_BYTES).map_err(|error| file.fault("read", &error))? else {
         return Ok(None);
     };
     let damaged = |error: serde_json::Error| {
@@ -108,44 +111,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Location, schema: &str) -> Result<O
 pub fn write_json(directory: &Directory, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
     let text = serde_json::to_string_pretty(content);
     let text = text.map_err(|error| Diagnostic::io("write", &directory.path().join(name), &error.into()))?;
-    write_text(directory, name, text + "\n")
-}
-
-/// Replaces the file atomically and durably. The text must start as a marker does, for [`remove_draft`].
-pub fn write_text(directory: &Directory, name: &str, text: String) -> Result<(), Diagnostic> {
-    let draft = directory.path().join(DRAFT_NAME);
-    let path = directory.path().join(name);
-    if !directory.location.is_remote() {
-        remove_draft(directory)?;
-    }
-    let write = || {
-        if let Some((client, key)) = directory.object(name) {
-            return wait_for(client.put(&key, text.into()));
-        }
-        let mut file = File::create_new(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)?;
-        directory.sync()
-    };
-    write().map_err(|error| Diagnostic::io("write", &path, &error))
-}
-
-/// Removes what a killed process has left of a file that it was replacing.
-pub fn remove_draft(directory: &Directory) -> Result<(), Diagnostic> {
-    const START: &[u8] = b"{\n  \"schema\": \"wlrun.";
-    let draft = directory.location.join(DRAFT_NAME);
-    let failed = |error| draft.fault("remove", &error);
-    match directory.node(DRAFT_NAME).map_err(failed)? {
-        Node::Missing => Ok(()),
-        Node::File { .. }
-            if START.starts_with(&draft.read(START.len() as u64).map_err(failed)?.unwrap_or_default()) =>
-        {
-            directory.remove(DRAFT_NAME).map_err(failed)
-        }
-        Node::File { .. } => Err(Foreign::content(&draft.path).into()),
-        other => Err(Foreign::of(directory, DRAFT_NAME, other).into()),
-    }
+    replace::write_marker(directory, name, text + "\n")
 }
 
 /// Ignores a full disk, because that is when `clean` is needed most. A reader still fails on the missing files.

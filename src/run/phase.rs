@@ -251,6 +251,7 @@ impl Started {
                 Access {
                     directory,
                     writes,
+                    lists_folders: phase.verb == Verb::List,
                     truncates: setup.freedom.truncates,
                     makes_folders: setup.schedule.makes_folders_on_demand(),
                     is_direct,
@@ -583,7 +584,13 @@ fn epochs_of(members: &[Setup], index: u64, number: u64, cancel: &Cancel) -> Res
     // A copy takes the salts of its source, so the members that write their own bytes go first.
     let (copies, others): (Vec<&Setup>, Vec<&Setup>) = members.iter().partition(|setup| setup.source.is_some());
     for setup in others.into_iter().chain(copies) {
-        setup.object.begin_write(&setup.schedule.phase, setup.freedom, setup.source.as_ref(), &members[0].comm)?;
+        setup.object.begin_write(
+            &setup.schedule.phase,
+            setup.freedom,
+            setup.source.as_ref(),
+            &members[0].comm,
+            cancel,
+        )?;
     }
     let schedules = members.iter().map(|setup| setup.object.bind(&setup.schedule, number, &members[0].comm, cancel));
     let epochs = plan::epochs_together(&schedules.collect::<Result<Vec<_>, _>>()?, index)?;

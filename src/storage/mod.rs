@@ -9,6 +9,8 @@ mod cuda;
 mod cuda_errors;
 mod directory;
 mod file;
+mod file_lease;
+mod file_lock;
 mod first_opens;
 pub mod gpu;
 mod handle;
@@ -19,6 +21,7 @@ mod listing;
 mod location;
 mod mapped;
 pub mod modelled;
+pub mod mounts;
 pub mod mpiio;
 mod node;
 mod null;
@@ -36,6 +39,8 @@ pub use copy::CopyFrom;
 pub use cuda::close_cufile;
 pub use directory::Directory;
 pub use file::{Access, close};
+pub use file_lease::FileLease;
+pub use file_lock::FileLock;
 pub use first_opens::{FirstOpens, Observed, OpenedFiles};
 pub use journal::{Journal, Sightings};
 pub use kept_files::KeptFile;
@@ -77,7 +82,7 @@ pub enum Request<'a> {
         /// Whether a deadline may have stopped its writes early.
         is_cut: bool,
     },
-    /// Asks for the next entries of the open folder, and completes with a [`Page`]. Only [`Method::Listing`] opens folders.
+    /// Asks for the next entries of the open folder, and completes with a [`Page`]. Only [`Method::Threads`] opens folders.
     List {
         /// The answer that a simulation gives.
         expected: Page,
@@ -184,8 +189,6 @@ pub enum Method {
     Mmap,
     /// Tasks that talk to a store.
     Async,
-    /// Blocking calls on folders.
-    Listing,
     Null,
 }
 
@@ -193,7 +196,7 @@ impl Method {
     pub fn name(self) -> &'static str {
         match self {
             Self::Uring => "uring",
-            Self::Threads { .. } | Self::Listing => "threads",
+            Self::Threads { .. } => "threads",
             Self::Mmap => "mmap",
             Self::Async => "async",
             Self::Null => "null",
@@ -207,9 +210,11 @@ impl Method {
             Self::Uring => Box::new(uring::Uring::new(accesses, workers, depth)?),
             #[cfg(not(target_os = "linux"))]
             Self::Uring => return Err(io::Error::other(format!("no ring of depth {depth} exists here"))),
+            Self::Threads { helpers } if accesses.iter().any(|access| access.lists_folders) => {
+                Box::new(listing::Lister::new(accesses, workers, helpers)?)
+            }
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
             Self::Async => Box::new(remote::Remote::new(accesses, workers)),
-            Self::Listing => Box::new(listing::Lister::new(accesses[0].clone(), workers)),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses, workers)),
         })

@@ -237,7 +237,7 @@ impl Worker {
             recovery.losses.units.insert(unit);
         }
         // Other workers may be waiting to list the folders inside this one.
-        if cx.phase.verb == Verb::List && cx.state.schedule.shard().is_none() {
+        if cx.phase.verb == Verb::List && cx.phase.walks_folders() {
             cx.state.mailboxes.wake(self.rank_state(cx).walk().finish(self.cursor.piece().file));
         }
         self.cursor = self.cursor.abandoned();
