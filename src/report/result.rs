@@ -371,6 +371,9 @@ fn tier(page: &mut Page, result: &PhaseResult) {
             counted(tier.backing_requests, "request")
         ),
     );
+    if let Some(written) = tier.written_bytes {
+        page.row("", format!("{} were written to the cache", bytes(written as f64)));
+    }
 }
 
 fn cpu_split(page: &mut Page, result: &PhaseResult) {
