@@ -14,7 +14,8 @@ use crate::result::{
 const ADDED_KEYS: &str = "cached_share candidates cores_per_accelerator cpu_wait_share endpoints experiment first_wait_seconds foreign_files \
     goodput headline held inconclusive locations longest_stall_seconds min_seconds mismatch names \
     seconds_to_first_step sequential_share sets stall_read_seconds stalled_seconds \
-    supply sync_latency sync_seconds usable_cores wall_seconds";
+    supply sync_latency sync_seconds usable_cores wall_seconds \
+    addresses slow_endpoints tls_verified unreachable_addresses";
 
 fn without_requiring_added_keys(mut definitions: serde_json::Map<String, Value>) -> Value {
     for required in definitions.values_mut().filter_map(|definition| definition.get_mut("required")?.as_array_mut()) {

@@ -43,7 +43,15 @@ impl Workload {
             Err(error) if error.code == Code::Interrupted => Status::Interrupted,
             Err(_) => Status::Failed,
         };
-        let retries = ended.as_ref().ok().copied();
-        Ok(DataChanges { schema, status, datasets, retries, errors: Vec::from_iter(ended.err().map(Finding::new)) })
+        let retries = ended.as_ref().ok().map(|retries| retries.all);
+        let throttled = ended.as_ref().ok().map(|retries| retries.throttled);
+        Ok(DataChanges {
+            schema,
+            status,
+            datasets,
+            retries,
+            throttled,
+            errors: Vec::from_iter(ended.err().map(Finding::new)),
+        })
     }
 }

@@ -10,10 +10,12 @@ use crate::base::diagnostic::{Code, Diagnostic};
 
 const MAX_PROCESSES: u64 = 1 << 20;
 /// The variables that lead to a store, or that wlrun and its libraries read. An entry that ends in `_` is a prefix.
-const PASSED_VARIABLES: [&str; 20] = [
+const PASSED_VARIABLES: [&str; 22] = [
     "AWS_",
     "AZURE_",
     "GOOGLE_",
+    "CLOUDSDK_",
+    "GCE_METADATA_",
     "STORAGE_EMULATOR_HOST",
     "HADOOP_",
     "HDFS_",

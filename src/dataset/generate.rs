@@ -20,10 +20,11 @@ use crate::base::units::Bytes;
 use crate::format::{Files, Part, writer_metadata_bytes};
 use crate::lang::spec::{Generated, Scheme};
 use crate::storage::remote::PartSizing;
-use crate::storage::{Directory, Source};
+use crate::storage::{Directory, Location, Source};
 
 /// The size of a write. It is small enough for the data to still be in the CPU cache when the kernel copies it.
 const REQUEST: u64 = 512 << 10;
+/// The size of the parts of an upload, unless the storage has a `part_size`.
 const PART: Bytes = Bytes(8 << 20);
 /// All encoders together may use the memory limit divided by this number.
 const MAX_ENCODER_MEMORY_SHARE: u64 = 4;
@@ -111,11 +112,15 @@ impl Generation {
         let holds_copies = all.format.has_chunks() && !folder.content.is_plain() || all.format.is_image();
         let per_thread = 3 * all.estimate(0, Part::Whole, REQUEST).decoded_at_once * u64::from(holds_copies);
         let location = &folder.directory.location;
-        let part_sizing = PartSizing { request: PART, usual_len: Bytes(all.stored_bytes().0 as u64) };
-        let buffers = if location.is_remote() { 2 * PART.get() } else { REQUEST };
+        let part_sizing = part_sizing(location, &all);
+        // A thread fills one part while another is being sent.
+        let part = part_sizing.request.min(part_sizing.usual_len).get().max(REQUEST);
+        let buffers = if location.is_remote() { 2 * part } else { REQUEST };
+        let chosen = location.object().and_then(|(client, _)| client.connection().upload_concurrency);
+        let wanted = chosen.unwrap_or_else(|| location.requests_at_once());
         let metadata = writer_metadata_bytes(&folder.content);
         let by_memory = host::memory_limit() / MAX_ENCODER_MEMORY_SHARE / (per_thread + metadata + buffers);
-        let at_once = location.requests_at_once().min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
+        let at_once = wanted.min(by_memory as usize).min(host::spare_descriptors() / 2).max(1);
         let by_metadata = (self.bytes as u64 / hosts).max(MIN_METADATA_BUDGET) / metadata.max(1);
         // With few files, each thread uploads several parts at a time.
         let threads = at_once.min(self.files.div_ceil(hosts).min(by_metadata).max(1) as usize);
@@ -167,13 +172,18 @@ pub fn rewrite(folder: &Folder, files: &[u64], cancel: &Cancel) -> Result<(), Di
         directory: &folder.directory,
         files: &all,
         buffer: Vec::new(),
-        part_sizing: PartSizing { request: PART, usual_len: Bytes(all.stored_bytes().0 as u64) },
+        part_sizing: part_sizing(&folder.directory.location, &all),
         parts_at_once: 1,
         tally: &Tally::default(),
         cancel,
     };
     files.iter().try_for_each(|file| writer.write(*file, 0))?;
     folder.directory.sync_file_system()
+}
+
+fn part_sizing(location: &Location, files: &Files) -> PartSizing {
+    let chosen = location.object().and_then(|(client, _)| client.connection().part_size);
+    PartSizing { request: chosen.unwrap_or(PART), usual_len: Bytes(files.stored_bytes().0 as u64) }
 }
 
 /// Where writing a file must start, or `None` if it is whole.

@@ -15,7 +15,9 @@ pub fn data_changes(changes: &DataChanges) -> String {
     let retries = changes.retries.filter(|count| *count > 0);
     let retries =
         retries.map(|count| format!("{} to the store had to be repeated\n", human::counted(count, "request")));
-    changes.datasets.iter().map(line).chain(retries).collect()
+    let throttled = changes.throttled.filter(|count| *count > 0);
+    let throttled = throttled.map(|count| format!("the store throttled {}\n", human::counted(count, "request")));
+    changes.datasets.iter().map(line).chain(retries).chain(throttled).collect()
 }
 
 fn generated(outcome: &DataChange) -> String {

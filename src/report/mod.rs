@@ -19,6 +19,7 @@ mod result;
 mod sarif;
 mod search;
 mod service;
+mod store;
 pub mod sweep;
 mod table;
 mod trace;

@@ -57,6 +57,8 @@ pub enum Cause {
     TrainerCpu,
     /// The MPI library ran a process's MPI-IO calls one after another.
     MpiLibrary,
+    /// One endpoint of a store, or one of its addresses, was much slower than the others.
+    SlowEndpoint,
 }
 
 impl Cause {

@@ -58,6 +58,8 @@ pub struct DataChanges {
     pub(crate) datasets: Vec<DataChange>,
     /// The requests to stores that were repeated.
     pub(crate) retries: Option<u64>,
+    /// The requests that stores refused because there were too many.
+    pub(crate) throttled: Option<u64>,
     /// What ended the command early.
     pub errors: Vec<Finding>,
 }

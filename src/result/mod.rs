@@ -45,7 +45,7 @@ pub use phase::{
 };
 pub use search::{MAX_SCHEMA, Obstacle, Search, Trial};
 pub use service::{AutoscalerResult, ScalingChange, ServiceLoad, ServiceResult, TrainerFigures, WorkerFigures};
-pub use store::{EndpointResult, StoreResult};
+pub use store::{AddressResult, EndpointResult, SlowEndpoint, StoreResult};
 pub use sweep::{Point, PointStatus, Row, SWEEP_SCHEMA, Sweep};
 pub use tier::TierResult;
 pub use trace::{Event, EventKind, PhaseTrace};

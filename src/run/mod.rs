@@ -30,6 +30,7 @@ mod shared_datasets;
 mod sharing_hosts;
 pub mod shift;
 pub mod simulate;
+mod slow_endpoints;
 mod start;
 mod store_figures;
 mod stored;

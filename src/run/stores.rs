@@ -33,19 +33,33 @@ pub fn after_failure(error: Diagnostic) -> Diagnostic {
     }
 }
 
+/// The requests to stores that were repeated, and the attempts that the stores throttled.
+#[derive(Clone, Copy)]
+pub struct Retries {
+    pub all: u64,
+    pub throttled: u64,
+}
+
 impl Session<'_> {
-    /// Runs the `work` of `gen` or `clean`. Returns the number of requests to stores that all hosts have retried.
+    /// Runs the `work` of `gen` or `clean`. Returns the retries of all hosts.
     pub fn run_data_command(
         &mut self,
         workload: &BoundWorkload,
         work: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
-    ) -> Result<u64, Diagnostic> {
+    ) -> Result<Retries, Diagnostic> {
         let _scope = self.cancel.enter_scope();
-        let before = remote::retries_so_far();
+        let retries = remote::retries_so_far();
+        let throttled = remote::throttled_so_far();
         let all = locations::check_parents_exist(workload, None, self.data)
             .and_then(|()| connect_all(workload, self.data))
             .and_then(|()| work(self))
-            .and_then(|()| self.comm.exchange::<u64>(&(remote::retries_so_far() - before)));
-        all.map(|all| all.iter().sum()).map_err(|error| after_failure(self.comm.fail(error)))
+            .and_then(|()| {
+                self.comm.exchange::<(u64, u64)>(&(
+                    remote::retries_so_far() - retries,
+                    remote::throttled_so_far() - throttled,
+                ))
+            });
+        let hosts = all.map_err(|error| after_failure(self.comm.fail(error)))?;
+        Ok(Retries { all: hosts.iter().map(|host| host.0).sum(), throttled: hosts.iter().map(|host| host.1).sum() })
     }
 }

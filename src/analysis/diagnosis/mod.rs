@@ -3,6 +3,7 @@
 mod case;
 mod client;
 mod cores;
+mod endpoints;
 mod pacing;
 mod service;
 mod storage;
@@ -57,8 +58,15 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
         Some(_) => &[Case::service],
         None => &[Case::sleeps, Case::decoding, Case::client_cpu, Case::mpi_library],
     };
-    let tests_of_storage =
-        [Case::kept_cache, Case::retries, Case::outages, Case::straggler, Case::opens, Case::too_brief];
+    let tests_of_storage = [
+        Case::kept_cache,
+        Case::retries,
+        Case::slow_endpoint,
+        Case::outages,
+        Case::straggler,
+        Case::opens,
+        Case::too_brief,
+    ];
     let mut tests = first_tests.iter().chain(tests_of_readers).chain(&tests_of_storage);
     let mut limit = tests.find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
     case.add_rivals(&mut limit);

@@ -1,6 +1,7 @@
 //! The tests that tell one limit of the storage from another.
 
 use super::case::{Case, Limit, SHORT_OF_CPU, name_of};
+use super::endpoints::failing_server;
 use crate::analysis::subject::Subject;
 use crate::base::human::{self, bandwidth, counted, large, percent, seconds};
 use crate::lang::check;
@@ -43,9 +44,10 @@ impl Case<'_> {
         let evidence = |count, verb| {
             let of_all = counted(store.requests, "request");
             format!(
-                "The store {verb} {} of {of_all}, and the waits before repeating them add up to {}.",
+                "The store {verb} {} of {of_all}, and the waits before repeating them add up to {}.{}",
                 human::count(count),
-                seconds(store.backoff_seconds)
+                seconds(store.backoff_seconds),
+                failing_server(store).unwrap_or_default()
             )
         };
         Some(if store.throttled * 2 >= store.retries {

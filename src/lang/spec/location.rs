@@ -5,8 +5,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::words::{Credentials, Scheme, Word};
+use super::words::{Credentials, Encryption, Scheme, Word};
 use crate::base::diagnostic::{Code, Diagnostic, Span};
+use crate::base::human;
 use crate::base::units::Bytes;
 
 /// The location of the data if the user names none.
@@ -29,6 +30,15 @@ pub struct Connection {
     pub credentials: Credentials,
     pub retries: u32,
     pub timeout: Duration,
+    pub verify_tls: bool,
+    /// Where this and `requester_pays` are `None`, the user's AWS settings decide.
+    pub virtual_hosted: Option<bool>,
+    pub requester_pays: Option<bool>,
+    pub encryption: Option<Encryption>,
+    pub kms_key: Option<String>,
+    /// The size of a part and the uploads in flight, when a dataset is generated.
+    pub part_size: Option<Bytes>,
+    pub upload_concurrency: Option<usize>,
     /// The fields that were set, each with its span.
     pub set: Vec<(&'static str, Span)>,
 }
@@ -41,13 +51,33 @@ impl Default for Connection {
             credentials: Credentials::Environment,
             retries: 6,
             timeout: Duration::from_secs(30),
+            verify_tls: true,
+            virtual_hosted: None,
+            requester_pays: None,
+            encryption: None,
+            kms_key: None,
+            part_size: None,
+            upload_concurrency: None,
             set: Vec::new(),
         }
     }
 }
 
 impl Connection {
-    pub const FIELDS: [&str; 5] = ["endpoints", "region", "credentials", "retries", "timeout"];
+    pub const FIELDS: [&str; 12] = [
+        "endpoints",
+        "region",
+        "credentials",
+        "retries",
+        "timeout",
+        "verify_tls",
+        "virtual_hosted",
+        "requester_pays",
+        "encryption",
+        "kms_key",
+        "part_size",
+        "upload_concurrency",
+    ];
 
     /// Fails on the first field that means nothing at this location.
     pub fn check_applies(&self, location: &Path) -> Result<(), Diagnostic> {
@@ -55,14 +85,29 @@ impl Connection {
         let applies = |field: &str| match scheme {
             None => false,
             Some(Scheme::S3) => true,
-            Some(Scheme::Hdfs) => matches!(field, "retries" | "timeout"),
-            Some(_) => field != "region",
+            Some(_) if matches!(field, "retries" | "timeout" | "part_size" | "upload_concurrency") => true,
+            Some(Scheme::Hdfs) => false,
+            Some(_) => matches!(field, "endpoints" | "credentials" | "verify_tls"),
         };
-        let Some((field, span)) = self.set.iter().find(|(field, _)| !applies(field)) else { return Ok(()) };
+        let Some((field, span)) = self.set.iter().find(|(field, _)| !applies(field)) else {
+            return scheme.map_or(Ok(()), |scheme| self.check_part_size(scheme));
+        };
         let storage = scheme.map_or("a folder".into(), |scheme| format!("`{scheme}://` storage"));
         Err(Diagnostic::new(Code::Inapplicable, format!("`{field}` does not apply to {storage}"))
             .at(span, "set here")
             .help("remove it, or give another location with `url` or `--data`"))
+    }
+
+    fn check_part_size(&self, scheme: Scheme) -> Result<(), Diagnostic> {
+        let least = scheme.min_part_bytes();
+        match self.set.iter().find(|(field, _)| *field == "part_size") {
+            Some((_, span)) if self.part_size.is_some_and(|size| size < least) => {
+                let message =
+                    format!("`part_size` must be at least {} on `{scheme}://` storage", human::size(least.get()));
+                Err(Diagnostic::new(Code::OutOfRange, message).at(span, "set here").help("raise it"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

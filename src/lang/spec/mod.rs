@@ -61,7 +61,7 @@ pub use types::Type;
 pub use usage::{AppliesTo, InFio, InGroup, phase_fields};
 pub use words::{
     Arrivals, Cache, CheckpointLayout, ColumnLayout, ColumnOrder, Compression, Convention, Credentials, Decode,
-    Deliver, Element, Io, Kind, OnError, Open, Operation, Order, Precision, Reach, Readers, Scheme, Subject, Verb,
-    Word, built_in_words,
+    Deliver, Element, Encryption, Io, Kind, OnError, Open, Operation, Order, Precision, Reach, Readers, Scheme,
+    Subject, Verb, Word, built_in_words,
 };
 pub use workload::{Workload, first_writer};

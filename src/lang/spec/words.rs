@@ -60,6 +60,8 @@ words! {
     Reach { Shared = "shared", Host = "host" }
     Scheme { S3 = "s3", Gs = "gs", Az = "az", Hdfs = "hdfs" }
     Credentials { Environment = "environment", Anonymous = "anonymous", Instance = "instance" }
+    /// The kinds of S3's server-side encryption (SSE).
+    Encryption { S3 = "sse_s3", Kms = "sse_kms", DualKms = "dsse_kms", Customer = "sse_c" }
     Verb { Read = "read", Write = "write", Stat = "stat", Delete = "delete", Mkdir = "mkdir", Rename = "rename", List = "list" }
     /// What a phase does, in the source's word for it. Plans and results give this word as `verb`.
     #[derive(Default)]

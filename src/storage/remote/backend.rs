@@ -9,7 +9,8 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
-use super::client::Reader;
+use super::client::Client;
+use super::reader::Reader;
 use super::runtime::spawn_in;
 use super::upload::Upload;
 use crate::storage::file::not_open;
@@ -34,11 +35,17 @@ enum File {
     Write(Arc<Upload>),
 }
 
-/// What a task gives back beside its result.
-#[derive(Default)]
+/// What a task gives back. A transfer returns its buffer even if it has failed.
 struct TaskOutput {
+    result: io::Result<u64>,
     buffer: Option<Buffer>,
     file: Option<File>,
+}
+
+impl From<io::Result<u64>> for TaskOutput {
+    fn from(result: io::Result<u64>) -> Self {
+        Self { result, buffer: None, file: None }
+    }
 }
 
 impl Remote {
@@ -48,19 +55,12 @@ impl Remote {
         Self { accesses, files: vec![None; workers], tasks: JoinSet::new(), owner, done }
     }
 
-    fn start(
-        &mut self,
-        tag: Tag,
-        work: impl Future<Output = io::Result<(u64, TaskOutput)>> + Send + 'static,
-    ) -> Option<Completion> {
+    fn start(&mut self, tag: Tag, work: impl Future<Output = TaskOutput> + Send + 'static) -> Option<Completion> {
         let owner = self.owner.clone();
         let task = async move {
             let outcome = std::panic::AssertUnwindSafe(work).catch_unwind().await;
-            let (result, TaskOutput { buffer, file }) = match outcome {
-                Ok(Ok((value, output))) => (Ok(value), output),
-                Ok(Err(error)) => (Err(error), TaskOutput::default()),
-                Err(_) => (Err(io::Error::other("the store's client has panicked")), TaskOutput::default()),
-            };
+            let TaskOutput { result, buffer, file } =
+                outcome.unwrap_or_else(|_| Err(io::Error::other("the store's client has panicked")).into());
             _ = owner.0.send((Completion { tag, result, buffer }, file));
             owner.1.unpark();
         };
@@ -69,24 +69,27 @@ impl Remote {
     }
 }
 
-fn bare(_: impl Sized) -> (u64, TaskOutput) {
-    (0, TaskOutput::default())
+fn bare(outcome: io::Result<impl Sized>) -> TaskOutput {
+    outcome.map(|_| 0).into()
 }
 
-async fn read(reader: Arc<Reader>, mut transfer: Transfer, is_kept: bool) -> io::Result<(u64, TaskOutput)> {
+async fn open(client: Client, key: String, measure: bool) -> io::Result<TaskOutput> {
+    let reader = client.open(&key).await?;
+    let len = if measure { reader.len().await? } else { 0 };
+    Ok(TaskOutput { result: Ok(len), buffer: None, file: Some(File::Read(Arc::new(reader))) })
+}
+
+async fn read(reader: Arc<Reader>, mut transfer: Transfer, is_kept: bool) -> TaskOutput {
     // The bytes have reached memory in the connection's buffer, and need not be copied unless they are decoded.
-    let moved = if is_kept || !transfer.is_data {
-        reader.read_into(transfer.offset, transfer.bytes()).await? as u64
+    let result = if is_kept || !transfer.is_data {
+        reader.read_into(transfer.offset, transfer.bytes()).await.map(|moved| moved as u64)
     } else {
-        reader.read(transfer.offset, transfer.len as u64, |_, _| {}).await?
+        reader.read(transfer.offset, transfer.len as u64, |_, _| {}).await
     };
-    Ok((moved, TaskOutput { buffer: Some(transfer.buffer), file: None }))
+    TaskOutput { result, buffer: Some(transfer.buffer), file: None }
 }
 
-async fn write(
-    upload: Arc<Upload>,
-    Transfer { offset, buffer, at, len, .. }: Transfer,
-) -> io::Result<(u64, TaskOutput)> {
+async fn write(upload: Arc<Upload>, Transfer { offset, buffer, at, len, .. }: Transfer) -> TaskOutput {
     struct Lent(Arc<Buffer>);
     impl AsRef<[u8]> for Lent {
         fn as_ref(&self) -> &[u8] {
@@ -94,10 +97,12 @@ async fn write(
         }
     }
     let lent = Arc::new(buffer);
-    upload.write(offset, Bytes::from_owner(Lent(lent.clone())).slice(at..at + len)).await?;
+    let written = upload.write(offset, Bytes::from_owner(Lent(lent.clone())).slice(at..at + len)).await;
     // The connection may hold on to the buffer a moment longer.
-    let buffer = Arc::try_unwrap(lent).or_else(|_| Buffer::new(at + len))?;
-    Ok((len as u64, TaskOutput { buffer: Some(buffer), file: None }))
+    match Arc::try_unwrap(lent).or_else(|_| Buffer::new(at + len)) {
+        Ok(buffer) => TaskOutput { result: written.map(|()| len as u64), buffer: Some(buffer), file: None },
+        Err(error) => Err(error).into(),
+    }
 }
 
 impl Backend for Remote {
@@ -131,28 +136,27 @@ impl Backend for Remote {
                 {
                     return at_once(opened.map(|reader| *slot = Some(File::Read(Arc::new(reader)))).map(|()| 0));
                 }
-                let client = client.clone();
-                self.start(tag, async move {
-                    let reader = client.open(&key).await?;
-                    let len = if measure { reader.len().await? } else { 0 };
-                    Ok((len, TaskOutput { buffer: None, file: Some(File::Read(Arc::new(reader))) }))
-                })
+                *slot = None;
+                let opened = open(client.clone(), key, measure);
+                self.start(tag, opened.map(|opened| opened.unwrap_or_else(|error| Err(error).into())))
             }
             (Request::Stat { name }, _) => {
                 let (client, key) = object(name);
                 let client = client.clone();
-                self.start(tag, async move { client.len(&key).await.map(bare) })
+                self.start(tag, async move { bare(client.len(&key).await) })
             }
             (Request::Delete { name, is_folder }, _) => {
                 let (client, key) = object(name);
                 let client = client.clone();
                 self.start(tag, async move {
-                    if is_folder { client.tidy(&key).await } else { client.delete(&key).await }.map(bare)
+                    bare(if is_folder { client.tidy(&key).await } else { client.delete(&key).await })
                 })
             }
             (Request::Mkdir { .. } | Request::Rename { .. } | Request::List { .. }, _) => {
                 at_once(Err(io::ErrorKind::Unsupported.into()))
             }
+            // The open has failed.
+            (Request::Close { .. }, None) => at_once(Ok(0)),
             (_, None) => at_once(Err(not_open())),
             (Request::Transfer(transfer), Some(File::Read(reader))) => {
                 self.start(tag, read(reader, transfer, access.keeps_bytes))
@@ -162,10 +166,7 @@ impl Backend for Remote {
             (Request::Close { is_cut }, Some(file)) => {
                 *slot = None;
                 let File::Write(upload) = file else { return at_once(Ok(0)) };
-                self.start(
-                    tag,
-                    async move { upload.finish(is_cut).await.map(|unsent| (unsent, TaskOutput::default())) },
-                )
+                self.start(tag, async move { upload.finish(is_cut).await.into() })
             }
         }
     }

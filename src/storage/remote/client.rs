@@ -1,70 +1,42 @@
-//! Sends requests to a store. The client spreads them over the endpoints, times them out, retries them and counts them.
+//! The requests that wlrun sends to a store. Each is spread over the endpoints, timed out, retried and counted.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::future::{join_all, try_join_all};
 
-use super::fault::{Cause, Fault};
+use super::addresses::{Endpoint, RoundRobin};
+use super::attempts::Attempts;
+use super::fault::Cause;
 use super::fence::Fence;
-use super::metrics::RequestMetrics;
-use super::store::{Attempt, Entry, Object, Pages, Store};
-use crate::base::human;
+use super::metrics::{RequestMetrics, SizeClass};
+use super::reader::Reader;
+use super::store::{Attempt, Entry, Pages, Store};
 use crate::lang::spec::{Connection, Scheme};
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const MAX_BACKOFF: Duration = Duration::from_secs(10);
-/// An upload shows no progress until it is answered, so its time limit grows with its size.
-const MIN_UPLOAD_BYTES_PER_SECOND: f64 = 1e6;
-/// A body that brings fewer bytes than this within the timeout has timed out.
-const MIN_PROGRESS: u64 = 4096;
-/// How long a read may still take once a phase's `duration` has passed.
-const GRACE_AFTER_DEADLINE: Duration = Duration::from_secs(2);
-
-/// The payload of an `io::Error` for a read that was abandoned because its phase's `duration` had passed.
-#[derive(Debug)]
-pub struct Abandoned;
-
-impl std::fmt::Display for Abandoned {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str("the store was still answering long after the phase's `duration`")
-    }
-}
-
-impl std::error::Error for Abandoned {}
 
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     pub(super) metrics: Arc<RequestMetrics>,
+    pub(super) retries: u32,
+    pub(super) is_for_leases: bool,
 }
 
-struct Shared {
-    store: Box<dyn Store>,
+pub(super) struct Shared {
+    pub store: Box<dyn Store>,
     scheme: Scheme,
-    endpoints: Vec<String>,
-    next: AtomicUsize,
-    retries: u32,
-    timeout: Duration,
+    pub connection: Connection,
+    urls: Vec<String>,
+    pub endpoints: Vec<Arc<Endpoint>>,
+    turns: RoundRobin,
     fence: Fence,
-}
-
-/// The attempts of one request.
-struct Tries<'a> {
-    client: &'a Client,
-    endpoint_index: usize,
-    is_pinned: bool,
-    failed: u32,
-}
-
-pub struct Reader {
-    client: Client,
-    key: String,
-    object: Box<dyn Object>,
+    /// The number of requests that have been throttled, and have not ended yet.
+    pub throttled: AtomicU32,
+    /// While a request is throttled, this number grows whenever another request succeeds or moves bytes.
+    pub progress: AtomicU64,
 }
 
 /// A listing of one folder, whose caller asks for each page.
@@ -76,27 +48,53 @@ pub struct PagedListing {
 impl PagedListing {
     /// Returns the next page, and whether more pages follow.
     pub async fn next_page(&self) -> io::Result<(Vec<Entry>, bool)> {
-        Ok(self.client.call(None, 0, |endpoint_index| self.pages.next(endpoint_index)).await?)
+        Ok(self.client.call(None, |endpoint_index| self.pages.next(endpoint_index)).await?)
     }
 }
 
 impl std::fmt::Debug for Client {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.shared.endpoints.fmt(out)
+        self.shared.urls.fmt(out)
     }
 }
 
 impl Client {
-    pub(super) fn new(store: Box<dyn Store>, scheme: Scheme, connection: &Connection) -> Self {
-        let (endpoints, &Connection { retries, timeout, .. }) = (store.endpoints(), connection);
-        let shared =
-            Shared { store, scheme, endpoints, next: AtomicUsize::new(0), retries, timeout, fence: Fence::default() };
-        Self { shared: Arc::new(shared), metrics: Arc::default() }
+    /// `root` is the URL of the bucket or of the name node.
+    pub(super) fn new(store: Box<dyn Store>, root: &str, scheme: Scheme, connection: &Connection) -> Self {
+        let urls = store.endpoints();
+        let identity = format!("{root} {}", urls.join(" "));
+        let endpoints = urls.iter().map(|url| Endpoint::new(&identity, url, store.host_to_look_up(url))).collect();
+        let shared = Shared {
+            store,
+            scheme,
+            connection: connection.clone(),
+            urls,
+            endpoints,
+            turns: RoundRobin::default(),
+            fence: Fence::default(),
+            throttled: AtomicU32::new(0),
+            progress: AtomicU64::new(0),
+        };
+        Self { shared: Arc::new(shared), metrics: Arc::default(), retries: connection.retries, is_for_leases: false }
     }
 
     /// Returns a client that shares these connections, but counts its requests in `metrics`.
     pub fn counted_by(&self, metrics: &Arc<RequestMetrics>) -> Self {
-        Self { shared: self.shared.clone(), metrics: metrics.clone() }
+        Self { metrics: metrics.clone(), ..self.clone() }
+    }
+
+    /// Returns a client for lease objects. Its requests go on when a lease has expired. They are also no sign that a
+    /// store which throttles the data still accepts requests.
+    pub fn for_leases(&self) -> Self {
+        Self { is_for_leases: true, ..self.clone() }
+    }
+
+    pub fn with_retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.shared.connection
     }
 
     pub fn fence(&self) -> &Fence {
@@ -112,55 +110,69 @@ impl Client {
     }
 
     pub fn endpoints(&self) -> &[String] {
-        &self.shared.endpoints
+        &self.shared.urls
     }
 
     pub(super) fn next_endpoint(&self) -> usize {
-        self.shared.next.fetch_add(1, Relaxed) % self.shared.endpoints.len()
+        self.shared.turns.next(self.shared.endpoints.len())
     }
 
-    fn tries(&self, pinned: Option<usize>) -> Tries<'_> {
-        Tries {
-            client: self,
-            endpoint_index: pinned.unwrap_or_else(|| self.next_endpoint()),
-            is_pinned: pinned.is_some(),
-            failed: 0,
+    /// Tells the throttled requests that the store still accepts others.
+    pub(super) fn note_progress(&self) {
+        if !self.is_for_leases && self.shared.throttled.load(Relaxed) > 0 {
+            self.shared.progress.fetch_add(1, Relaxed);
         }
     }
 
-    async fn in_time<T>(&self, sent: usize, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
-        let limit = self.shared.timeout + Duration::from_secs_f64(sent as f64 / MIN_UPLOAD_BYTES_PER_SECOND);
-        let silent = |_| Fault::new(Cause::Transient, format!("no answer for {}", human::seconds(limit.as_secs_f64())));
-        tokio::time::timeout(limit, work).await.map_err(silent)?
-    }
-
-    /// Makes a request that sends `sent` bytes, with retries. The attempts go to the `pinned` endpoint, or else to each
+    /// Makes a request that changes no data, with retries. The attempts go to the `pinned` endpoint, or else to each
     /// endpoint in turn.
     pub(super) async fn call<T, F: Future<Output = Attempt<T>>>(
+        &self,
+        pinned: Option<usize>,
+        attempt: impl Fn(usize) -> F,
+    ) -> Attempt<T> {
+        self.repeat(pinned, None, attempt).await
+    }
+
+    /// Makes a request that changes data and sends `sent` bytes. Each attempt needs the client's leases to be valid.
+    pub(super) async fn change<T, F: Future<Output = Attempt<T>>>(
         &self,
         pinned: Option<usize>,
         sent: usize,
         attempt: impl Fn(usize) -> F,
     ) -> Attempt<T> {
-        let mut tries = self.tries(pinned);
+        self.repeat(pinned, Some(sent), attempt).await
+    }
+
+    async fn repeat<T, F: Future<Output = Attempt<T>>>(
+        &self,
+        pinned: Option<usize>,
+        sent: Option<usize>,
+        attempt: impl Fn(usize) -> F,
+    ) -> Attempt<T> {
+        let size = sent.map_or(SizeClass::of_download(0), |sent| SizeClass::of_upload(sent as u64));
+        let mut attempts = Attempts::new(self, pinned);
         loop {
-            if sent > 0 {
-                self.fence().check().map_err(|error| Fault::new(Cause::Permanent, error.to_string()))?;
+            if sent.is_some() {
+                attempts.await_leases().await?;
             }
-            if let Some(value) = tries.judge(self.in_time(sent, attempt(tries.endpoint_index)).await).await? {
+            let outcome = attempts.run(sent.unwrap_or(0), attempt(attempts.endpoint_index)).await;
+            if let Some(value) = attempts.judge(outcome, size).await? {
                 return Ok(value);
             }
         }
     }
 
-    /// Checks that each endpoint answers at all. An endpoint that is down would otherwise only show as retries.
+    /// Finds the endpoints' addresses, and checks that each endpoint answers at all. An endpoint that is down would
+    /// otherwise only show as retries.
     pub(super) async fn check_endpoints(&self) -> io::Result<()> {
+        join_all(self.shared.endpoints.iter().map(|endpoint| endpoint.discover())).await;
         let check = |endpoint_index| async move {
             match self
-                .call(Some(endpoint_index), 0, |endpoint_index| self.store().len(endpoint_index, ".wlrun-probe"))
+                .call(Some(endpoint_index), |endpoint_index| self.store().len(endpoint_index, ".wlrun-probe"))
                 .await
             {
-                Err(fault) if fault.is_retryable() => Err(fault.into()),
+                Err(fault) if fault.is_retryable() || fault.cause == Cause::Tls => Err(fault.into()),
                 _ => Ok(()),
             }
         };
@@ -168,18 +180,18 @@ impl Client {
         if count < 2 {
             return Ok(());
         }
-        futures_util::future::try_join_all((0..count).map(check)).await.map(drop)
+        try_join_all((0..count).map(check)).await.map(drop)
     }
 
     pub async fn len(&self, key: &str) -> io::Result<u64> {
-        Ok(self.call(None, 0, |endpoint_index| self.store().len(endpoint_index, key)).await?)
+        Ok(self.call(None, |endpoint_index| self.store().len(endpoint_index, key)).await?)
     }
 
     pub async fn open(&self, key: &str) -> io::Result<Reader> {
         let object = if self.scheme().is_object_store() {
             self.store().open(key).await?
         } else {
-            self.call(None, 0, |_| self.store().open(key)).await?
+            self.call(None, |_| self.store().open(key)).await?
         };
         Ok(Reader { client: self.clone(), key: key.into(), object })
     }
@@ -193,24 +205,18 @@ impl Client {
 
     pub async fn put(&self, key: &str, bytes: Bytes) -> io::Result<()> {
         let start = Instant::now();
-        self.call(None, bytes.len(), |endpoint_index| self.store().put(endpoint_index, key, bytes.clone())).await?;
+        self.change(None, bytes.len(), |endpoint_index| self.store().put(endpoint_index, key, bytes.clone())).await?;
         self.metrics.upload(start.elapsed());
         Ok(())
     }
 
     pub async fn delete(&self, key: &str) -> io::Result<()> {
-        self.fence().check()?;
-        self.release(key).await
-    }
-
-    /// Deletes an object even if a lease has lapsed.
-    pub async fn release(&self, key: &str) -> io::Result<()> {
         let attempts = AtomicUsize::new(0);
         let attempt = |endpoint_index| {
             attempts.fetch_add(1, Relaxed);
             self.store().delete(endpoint_index, key)
         };
-        match self.call(None, 0, attempt).await {
+        match self.change(None, 0, attempt).await {
             // An earlier attempt deleted the object, and its response was lost.
             Err(fault) if fault.cause == Cause::Missing && attempts.load(Relaxed) > 1 => Ok(()),
             outcome => Ok(outcome?),
@@ -222,7 +228,7 @@ impl Client {
         if self.scheme().is_object_store() {
             return Ok(());
         }
-        Ok(self.call(None, 0, |_| self.store().tidy(key)).await?)
+        Ok(self.call(None, |_| self.store().tidy(key)).await?)
     }
 
     /// Starts to list a folder, without the folders inside it. This sends no request.
@@ -230,7 +236,8 @@ impl Client {
         Ok(PagedListing { client: self.clone(), pages: self.store().list(folder, false)? })
     }
 
-    /// Lists a folder page by page, until `is_enough` returns true for a page. A missing folder counts as empty.
+    /// Lists a folder page by page, until `is_enough` returns true for a page. A missing folder counts as empty. The
+    /// entries are sorted by name, which not every store does by itself: S3 Express lists in any order.
     pub async fn list(
         &self,
         folder: &str,
@@ -240,117 +247,13 @@ impl Client {
         let pages = self.store().list(folder, is_deep)?;
         let mut entries = Vec::new();
         loop {
-            let (mut page, has_more) = self.call(None, 0, |endpoint_index| pages.next(endpoint_index)).await?;
+            let (mut page, has_more) = self.call(None, |endpoint_index| pages.next(endpoint_index)).await?;
             let is_last = !has_more || is_enough(&page);
             entries.append(&mut page);
             if is_last {
+                entries.sort_by(|a: &Entry, b| a.name.cmp(&b.name));
                 return Ok(entries);
             }
         }
-    }
-}
-
-impl Tries<'_> {
-    /// Counts an attempt. If the request should be retried, this waits for the backoff and returns `None`.
-    async fn judge<T>(&mut self, outcome: Attempt<T>) -> Attempt<Option<T>> {
-        let (Client { shared, metrics }, fault) = (self.client, outcome.as_ref().err());
-        let endpoint = &shared.endpoints[self.endpoint_index];
-        metrics.attempt(
-            endpoint,
-            fault.is_some_and(Fault::is_retryable),
-            fault.is_some_and(|fault| fault.cause == Cause::Throttled),
-        );
-        metrics.retry(shared.store.take_library_retries(), Duration::ZERO);
-        let Fault { cause, message } = match outcome {
-            Ok(value) => return Ok(Some(value)),
-            Err(fault) if fault.is_retryable() && self.failed < shared.retries => {
-                self.back_off().await;
-                return Ok(None);
-            }
-            Err(fault) => fault,
-        };
-        let attempts = if self.failed > 0 { format!(", after {} attempts", self.failed + 1) } else { String::new() };
-        Err(Fault::new(cause, format!("{endpoint}: {message}{attempts}")))
-    }
-
-    /// Sleeps for an exponential backoff. Jitter picks from half to all of it, so that workers do not retry together.
-    async fn back_off(&mut self) {
-        let chance = RandomState::new().hash_one(self.failed) as f64 / u64::MAX as f64;
-        let pause = (FIRST_BACKOFF * (1 << self.failed.min(16))).min(MAX_BACKOFF).mul_f64(0.5 + chance / 2.0);
-        self.failed += 1;
-        self.endpoint_index = (self.endpoint_index + usize::from(!self.is_pinned)) % self.client.shared.endpoints.len();
-        self.client.metrics.retry(1, pause);
-        tokio::time::sleep(pause).await;
-    }
-}
-
-impl Reader {
-    pub async fn len(&self) -> io::Result<u64> {
-        match self.object.known_len() {
-            Some(len) => Ok(len),
-            None => self.client.len(&self.key).await,
-        }
-    }
-
-    /// Gives `take` each piece with its distance from `offset`. Fewer than `len` bytes come only at the object's end.
-    pub async fn read(&self, offset: u64, len: u64, take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
-        self.client.fence().check()?;
-        let read = self.read_to_end(offset, len, take);
-        let Some(deadline) = self.client.metrics.deadline() else { return read.await };
-        let limit = deadline.saturating_duration_since(Instant::now()) + GRACE_AFTER_DEADLINE;
-        tokio::time::timeout(limit, read).await.unwrap_or_else(|_| Err(io::Error::other(Abandoned)))
-    }
-
-    async fn read_to_end(&self, offset: u64, len: u64, mut take: impl FnMut(usize, &[u8])) -> io::Result<u64> {
-        if len == 0 {
-            // HTTP has no empty range.
-            return self.len().await.map(|_| 0);
-        }
-        let client = &self.client;
-        let mut at = offset;
-        let mut tries = client.tries(None);
-        loop {
-            // If a response body breaks off, the next attempt resumes at that offset.
-            let attempt = async {
-                let (start, from) = (Instant::now(), at);
-                let (end, mut body) =
-                    client.in_time(0, self.object.get(tries.endpoint_index, at..offset + len)).await?;
-                // The time and the offset at which the body last showed real progress.
-                let mut mark = (Instant::now(), at);
-                while at < end {
-                    if at - mark.1 >= MIN_PROGRESS {
-                        mark = (Instant::now(), at);
-                    } else if mark.0.elapsed() > client.shared.timeout {
-                        let time = human::seconds(client.shared.timeout.as_secs_f64());
-                        return Err(Fault::new(Cause::Transient, format!("less than 4 KiB came in {time}")));
-                    }
-                    let short = || Fault::new(Cause::Transient, "the answer ended too soon");
-                    let piece = client.in_time(0, body.try_next()).await?.ok_or_else(short)?;
-                    if piece.len() as u64 > end - at {
-                        return Err(Fault::new(Cause::Permanent, "the answer is longer than its range"));
-                    }
-                    if at == from {
-                        client.metrics.first_byte(start.elapsed());
-                    }
-                    take((at - offset) as usize, &piece);
-                    at += piece.len() as u64;
-                }
-                // A connection is used again only once its answer has been read out.
-                _ = client.in_time(0, body.try_next()).await;
-                Ok(())
-            };
-            let outcome =
-                attempt.await.or_else(|fault| if fault.cause == Cause::PastEnd { Ok(()) } else { Err(fault) });
-            if tries.judge(outcome).await?.is_some() {
-                return Ok(at - offset);
-            }
-        }
-    }
-
-    pub async fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        let len = out.len() as u64;
-        self.read(offset, len, |at, piece| out[at..][..piece.len()].copy_from_slice(piece))
-            .await
-            .map(|len| len as usize)
     }
 }

@@ -21,7 +21,7 @@ pub fn connect(url: Url, connection: &Connection) -> Result<Client, Diagnostic> 
     }
     let failed = |error: &std::io::Error| Diagnostic::io("reach", Path::new(&root), error);
     let _inside = runtime::start().map_err(failed)?.enter();
-    let client = Client::new(store(url, &connection)?, url.scheme, &connection);
+    let client = Client::new(store(url, &connection)?, &root, url.scheme, &connection);
     wait_for(client.check_endpoints()).map_err(|error| failed(&error))?;
     clients.push((root, connection, client.clone()));
     Ok(client)
@@ -32,11 +32,11 @@ fn store(url: Url, connection: &Connection) -> Result<Box<dyn Store>, Diagnostic
     let scheme = url.scheme;
     let missing_feature = match scheme {
         #[cfg(feature = "s3")]
-        Scheme::S3 => return Ok(Box::new(super::aws::connect(url.authority, connection)?)),
+        Scheme::S3 => return Ok(Box::new(super::cloud::aws::connect(url.authority, connection)?)),
         #[cfg(feature = "gcs")]
-        Scheme::Gs => return Ok(Box::new(super::gcs::connect(url.authority, connection)?)),
+        Scheme::Gs => return Ok(Box::new(super::cloud::gcs::connect(url.authority, connection)?)),
         #[cfg(feature = "azure")]
-        Scheme::Az => return Ok(Box::new(super::azure::connect(url.authority, connection)?)),
+        Scheme::Az => return Ok(Box::new(super::cloud::azure::connect(url.authority, connection)?)),
         #[cfg(feature = "hdfs")]
         Scheme::Hdfs => return Ok(Box::new(super::hdfs::Hdfs::connect(url.authority)?)),
         #[allow(unreachable_patterns)]

@@ -34,7 +34,11 @@ impl log::Log for Failovers {
     }
 
     fn log(&self, record: &log::Record) {
-        self.0.fetch_add(self.enabled(record.metadata()).into(), Relaxed);
+        // A data node closes idle connections. The library then opens a new one, which is no failure.
+        if self.enabled(record.metadata()) && !record.args().to_string().starts_with("Failed to use cached connection")
+        {
+            self.0.fetch_add(1, Relaxed);
+        }
     }
 
     fn flush(&self) {}
@@ -71,7 +75,10 @@ impl From<HdfsError> for Fault {
     fn from(error: HdfsError) -> Self {
         let (cause, text) = match &error {
             HdfsError::FileNotFound(_) => (Cause::Missing, "no such file".into()),
-            HdfsError::IOError(error) => (Cause::Transient, error.to_string()),
+            HdfsError::UnsupportedFeature(feature) if feature == "File encryption" => {
+                (Cause::Permanent, "wlrun cannot use files in an HDFS encryption zone".into())
+            }
+            HdfsError::IOError(error) => (Cause::of_socket(error).unwrap_or(Cause::Reset), error.to_string()),
             HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
                 let cause = match class.rsplit('.').next().unwrap_or_default() {
                     "FileNotFoundException" | "ParentNotDirectoryException" => Cause::Missing,

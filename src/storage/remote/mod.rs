@@ -1,41 +1,39 @@
 //! Object stores and HDFS.
 //!
 //! A `store` makes single attempts. A `client` repeats and counts them, an `upload` cuts writes into
-//! parts, and the `backend` serves the engine. All of it runs on one `runtime`.
+//! parts, and the `backend` serves the engine. All of it runs on one `runtime`. The stores are `cloud` and `hdfs`.
 
 // Without the feature `s3`, the parts that only cloud stores use are idle.
 #![cfg_attr(not(feature = "s3"), allow(dead_code))]
 
-#[cfg(feature = "s3")]
-mod aws;
-#[cfg(feature = "azure")]
-mod azure;
+mod addresses;
+mod attempts;
 mod backend;
+mod backoff;
 mod client;
 #[cfg(feature = "s3")]
 mod cloud;
-#[cfg(feature = "s3")]
-mod cloud_setup;
 mod connect;
 mod fault;
 mod fence;
-#[cfg(feature = "gcs")]
-mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod metrics;
 mod profile;
+mod progress;
+mod reader;
 mod runtime;
 mod store;
-#[cfg(feature = "s3")]
-mod transport;
 mod upload;
 
+pub use addresses::Server;
 pub use backend::Remote;
-pub use client::{Abandoned, Client, PagedListing, Reader};
+pub use client::{Client, PagedListing};
 pub use connect::connect;
+pub use fault::error_kind;
 pub use fence::Term;
-pub use metrics::{RequestMetrics, StoreCounts, retries_so_far};
+pub use metrics::{LatencySum, RequestMetrics, ServerCounts, SizeClass, StoreCounts, retries_so_far, throttled_so_far};
+pub use reader::{Abandoned, Reader};
 pub use runtime::{finish_within, spawn, spawn_in, wait_for};
 pub use store::Entry;
 pub use upload::{PartSizing, Upload, await_aborts};

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -40,6 +40,16 @@ impl Entry {
 #[async_trait]
 pub trait Store: Send + Sync {
     fn endpoints(&self) -> Vec<String>;
+
+    /// The host name and the port of an endpoint, if the client is to spread its requests over the name's addresses.
+    fn host_to_look_up(&self, _endpoint: &str) -> Option<(String, u16)> {
+        None
+    }
+
+    /// Fetches the credentials from their source again. Returns whether they have changed after the time `since`.
+    async fn renew_credentials(&self, _since: Instant) -> bool {
+        false
+    }
 
     /// The number of retries that the store's library has made by itself since the last call.
     fn take_library_retries(&self) -> u64 {

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
+use tokio::task::JoinHandle;
 
 use super::client::Client;
 use super::fault::{Cause, Fault};
@@ -18,6 +19,9 @@ use crate::base::supervise::TICK;
 use crate::base::units;
 
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
+/// An abort that fails during an outage is repeated in the background, this often and at this interval.
+const MAX_ABORT_ROUNDS: u32 = 360;
+const ABORT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// `OPEN` counts the multipart uploads that are neither complete nor aborted. `LEFT_BEHIND` counts the failed aborts.
 static OPEN: AtomicU64 = AtomicU64::new(0);
@@ -47,6 +51,10 @@ pub struct Upload {
     part: u64,
     gathered: Mutex<Gathered>,
     begun: OnceCell<Attempt<Begun>>,
+    /// The bytes of the writes that have succeeded.
+    accepted: AtomicU64,
+    /// Whether a part could not be stored, so that the object can never be whole.
+    has_failed: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -61,24 +69,47 @@ struct Begun {
     client: Client,
     endpoint_index: usize,
     parts: Option<Arc<dyn Parts>>,
-    is_complete: std::sync::atomic::AtomicBool,
+    /// Whether the upload is complete, or its abort has been started.
+    has_ended: AtomicBool,
+}
+
+impl Begun {
+    /// Marks the upload as complete.
+    fn end(&self) {
+        if !self.has_ended.swap(true, SeqCst) {
+            OPEN.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Starts to abort the upload, unless it has ended.
+    fn abort(&self) -> Option<JoinHandle<()>> {
+        let Some(parts) = self.parts.clone() else {
+            self.end();
+            return None;
+        };
+        if self.has_ended.swap(true, SeqCst) {
+            return None;
+        }
+        let client = self.client.clone();
+        let endpoint_index = self.endpoint_index;
+        Some(spawn(async move {
+            let mut rounds = 1;
+            let aborted = loop {
+                match client.call(Some(endpoint_index), |_| parts.abort()).await {
+                    Err(fault) if fault.is_retryable() && rounds < MAX_ABORT_ROUNDS => rounds += 1,
+                    aborted => break aborted,
+                }
+                tokio::time::sleep(ABORT_INTERVAL).await;
+            };
+            LEFT_BEHIND.fetch_add(aborted.is_err_and(|fault| fault.cause != Cause::Missing).into(), SeqCst);
+            OPEN.fetch_sub(1, SeqCst);
+        }))
+    }
 }
 
 impl Drop for Begun {
     fn drop(&mut self) {
-        let parts = match self.parts.take() {
-            Some(parts) if !*self.is_complete.get_mut() => parts,
-            _ => {
-                OPEN.fetch_sub(1, SeqCst);
-                return;
-            }
-        };
-        let (client, endpoint_index) = (self.client.clone(), self.endpoint_index);
-        spawn(async move {
-            let aborted = client.call(Some(endpoint_index), 0, |_| parts.abort()).await;
-            LEFT_BEHIND.fetch_add(aborted.is_err_and(|fault| fault.cause != Cause::Missing).into(), SeqCst);
-            OPEN.fetch_sub(1, SeqCst);
-        });
+        self.abort();
     }
 }
 
@@ -87,7 +118,16 @@ impl Upload {
         let scheme = client.scheme();
         let largest = len.unwrap_or(part_sizing.usual_len.saturating_mul(2).get());
         let part = part_sizing.request.max(scheme.min_part_bytes()).get().max(largest.div_ceil(scheme.max_parts()));
-        Self { client: client.clone(), key, len, part, gathered: Mutex::default(), begun: OnceCell::new() }
+        Self {
+            client: client.clone(),
+            key,
+            len,
+            part,
+            gathered: Mutex::default(),
+            begun: OnceCell::new(),
+            accepted: AtomicU64::new(0),
+            has_failed: watch::Sender::new(false),
+        }
     }
 
     pub fn part_len(&self) -> u64 {
@@ -123,22 +163,34 @@ impl Upload {
     }
 
     pub async fn send(&self, index: u64, bytes: Bytes) -> io::Result<()> {
+        self.store_part(index, bytes).await.inspect_err(|_| _ = self.has_failed.send_replace(true))
+    }
+
+    async fn store_part(&self, index: u64, bytes: Bytes) -> io::Result<()> {
         if self.len == Some(bytes.len() as u64) {
             return self.client.put(&self.key, bytes).await;
         }
         let (endpoint_index, parts) = self.begun().await?;
-        parts.turn(index).await;
+        let mut has_failed = self.has_failed.subscribe();
+        tokio::select! {
+            biased;
+            () = parts.turn(index) => {}
+            // The turn never comes if an earlier part has failed. That part reports the failure.
+            _ = has_failed.wait_for(|has_failed| *has_failed) => return Ok(()),
+        }
         let start = Instant::now();
-        self.client.call(Some(endpoint_index), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
+        self.client.change(Some(endpoint_index), bytes.len(), |_| parts.put(index, bytes.clone())).await?;
         self.client.metrics.upload(start.elapsed());
         Ok(())
     }
 
     /// Returns once every part that these bytes complete is stored.
     pub async fn write(&self, offset: u64, bytes: Bytes) -> io::Result<()> {
+        let len = bytes.len() as u64;
         for (index, part) in self.gather(offset, bytes) {
             self.send(index, part).await?;
         }
+        self.accepted.fetch_add(len, SeqCst);
         Ok(())
     }
 
@@ -148,12 +200,12 @@ impl Upload {
             let (client, key) = (self.client.clone(), self.key.clone());
             OPEN.fetch_add(1, SeqCst);
             let mut begun =
-                Begun { endpoint_index: client.next_endpoint(), client, parts: None, is_complete: false.into() };
+                Begun { endpoint_index: client.next_endpoint(), client, parts: None, has_ended: false.into() };
             let task = spawn(async move {
                 let Begun { client, endpoint_index, .. } = &begun;
                 begun.parts = Some(
                     client
-                        .call(Some(*endpoint_index), 0, |endpoint_index| client.store().begin(endpoint_index, &key))
+                        .call(Some(*endpoint_index), |endpoint_index| client.store().begin(endpoint_index, &key))
                         .await?
                         .into(),
                 );
@@ -168,7 +220,21 @@ impl Upload {
     /// Completes the object, once all writes have returned. If a deadline stopped the writes (`is_cut`), the object
     /// keeps what was written but never replaces a longer object, as on a file system. Returns the number of bytes that
     /// were never sent.
+    ///
+    /// If a write has failed, this aborts the upload instead. It then returns the bytes of all writes that succeeded,
+    /// since the store keeps none of them.
     pub async fn finish(&self, is_cut: bool) -> io::Result<u64> {
+        let has_failed = *self.has_failed.borrow();
+        let outcome = if has_failed { Ok(self.accepted.load(SeqCst)) } else { self.complete(is_cut).await };
+        if let Some(Ok(begun)) = self.begun.get()
+            && let Some(abort) = begun.abort()
+        {
+            _ = tokio::time::timeout(ABORT_TIMEOUT, abort).await;
+        }
+        outcome
+    }
+
+    async fn complete(&self, is_cut: bool) -> io::Result<u64> {
         let Gathered { parts: rest, total } = std::mem::take(&mut *self.gathered());
         if self.len == Some(total) && (1..=self.part).contains(&total) {
             return Ok(0);
@@ -195,12 +261,12 @@ impl Upload {
             self.send(index, held.into()).await?;
         }
         let (endpoint_index, parts) = self.begun().await?;
-        match self.client.call(Some(endpoint_index), total as usize / 100, |_| parts.complete()).await {
+        match self.client.change(Some(endpoint_index), total as usize / 100, |_| parts.complete()).await {
             // An earlier attempt completed the upload, and its response was lost.
             Err(fault) if fault.cause == Cause::Missing && self.client.len(&self.key).await.ok() == Some(total) => {}
             outcome => outcome?,
         }
-        self.begun.get().into_iter().flatten().for_each(|begun| begun.is_complete.store(true, SeqCst));
+        self.begun.get().into_iter().flatten().for_each(Begun::end);
         Ok(0)
     }
 

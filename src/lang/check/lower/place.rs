@@ -8,13 +8,14 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::human;
 use crate::base::units::Bytes;
 use crate::lang::expr::Value;
-use crate::lang::spec::{self, Connection, Dataset, Kind, Node, Placement, Reach, Scheme, Tier};
+use crate::lang::spec::{self, Connection, Dataset, Encryption, Kind, Node, Placement, Reach, Scheme, Tier};
 
 /// The page size. Direct I/O accepts multiples of it on any file system.
 const PAGE: u64 = 4096;
 
 /// The fields of a store for which `none` could be read in two ways, each with the advice to give.
-const AMBIGUOUS_NONE: [(&str, &str); 3] = [
+const AMBIGUOUS_NONE: [(&str, &str); 4] = [
+    ("verify_tls", "write `verify_tls = false` to skip the check, or `verify_tls = true` for the default"),
     ("retries", "write `retries = 0` for no retries, or `retries = 6` for the default"),
     ("timeout", "every request has a timeout; write a long one, or `timeout = 30 s` for the default"),
     ("credentials", "write `credentials = anonymous` to send none, or `credentials = environment` for the default"),
@@ -71,8 +72,29 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
         credentials: fields.word("credentials").unwrap_or(usual.credentials),
         retries: fields.count("retries").map_or(usual.retries, |retries| retries as u32),
         timeout: fields.time("timeout").map_or(usual.timeout, Duration::from),
+        verify_tls: fields.flag("verify_tls").unwrap_or(usual.verify_tls),
+        virtual_hosted: fields.flag("virtual_hosted"),
+        requester_pays: fields.flag("requester_pays"),
+        encryption: fields.word("encryption"),
+        kms_key: fields.text("kms_key").map(String::from),
+        part_size: fields.count("part_size").map(Bytes),
+        upload_concurrency: fields.count("upload_concurrency").map(|uploads| uploads as usize),
         set: set.map(|name| (name, node.place_of(name).clone())).collect(),
     };
+    if !matches!(connection.encryption, Some(Encryption::Kms | Encryption::DualKms)) {
+        fields.forbid(&["kms_key"], "without `encryption = sse_kms` or `dsse_kms`");
+    } else if connection
+        .kms_key
+        .as_ref()
+        .is_some_and(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
+    {
+        fields.reject(
+            Code::OutOfRange,
+            "kms_key",
+            "`kms_key` must be the ID, the alias or the ARN of a key".into(),
+            "copy it again",
+        );
+    }
     // These fields do not apply to a directory, and `none` is the way to remove them.
     if root.is_none_or(|root| Scheme::of(root).is_some()) {
         for (name, help) in AMBIGUOUS_NONE {

@@ -1,13 +1,24 @@
 //! Reaching Azure Blob Storage. The kind of credential is always named, or the library would try the metadata address.
 
-use object_store::azure::{AzureConfigKey as Key, MicrosoftAzureBuilder};
+use async_trait::async_trait;
+use object_store::azure::{AzureConfigKey as Key, AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder};
 
-use super::cloud::Cloud;
-use super::cloud_setup::{authorise, transport};
-use super::profile::{endpoints, secret, unset, variable};
-use super::transport::no_retries;
+use super::bucket::{Bucket, Cloud};
+use super::transport::{Transport, no_retries};
 use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec::{Connection, Credentials};
+use crate::storage::remote::profile::{endpoints, secret, unset, variable};
+
+#[async_trait]
+impl Bucket for MicrosoftAzure {
+    async fn current_secret(&self) -> object_store::Result<String> {
+        Ok(match &*self.credentials().get_credential().await? {
+            AzureCredential::BearerToken(token) => token.clone(),
+            // Keys and SAS tokens come from the environment, and never change.
+            _ => String::new(),
+        })
+    }
+}
 
 pub fn connect(container: &str, connection: &Connection) -> Result<Cloud, Diagnostic> {
     let text = variable(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default();
@@ -64,9 +75,8 @@ pub fn connect(container: &str, connection: &Connection) -> Result<Cloud, Diagno
         .with_container_name(container)
         .with_credential_type(kind)
         .with_retry(no_retries())
-        .with_http_connector(transport(&endpoints, matches!(kind, "client_secret" | "workload_identity"), None)?);
-    Cloud::new(endpoints, |endpoint| {
-        let store = builder.clone().with_endpoint(endpoint.into()).build();
-        authorise(store, connection, async |store| store.credentials().get_credential().await.map(drop))
+        .with_http_connector(Transport::new(&endpoints, connection, None)?);
+    Cloud::new(endpoints.clone(), connection, move || {
+        endpoints.iter().map(|endpoint| builder.clone().with_endpoint(endpoint.clone()).build()).collect()
     })
 }
