@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from mock_store import MockStore
 
 import servers
 from proxy import Proxy
@@ -125,3 +126,16 @@ def proxy(s3):
     with Proxy(s3.server.port) as running:
         s3.environment["AWS_ENDPOINT_URL"] = running.url
         yield running
+
+
+@pytest.fixture
+def mock():
+    store = MockStore()
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def site(mock, tmp_path):
+    """A site on the `mock` store."""
+    return Site(tmp_path, mock.server)

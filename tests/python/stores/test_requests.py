@@ -30,7 +30,8 @@ def test_a_run_asks_for_the_planned_ranges_and_lists_no_data(s3, proxy):
     phase = s3.run("exec")["phases"][0]
     assert asked(proxy) == planned(s3)
     assert phase["requests"] == phase["store"]["requests"] == sum(seen.is_data for seen in proxy.seen)
-    assert phase["store"]["endpoints"] == [{"url": proxy.url, "requests": phase["requests"], "failed": 0}]
+    [endpoint] = phase["store"]["endpoints"]
+    assert (endpoint["url"], endpoint["requests"], endpoint["failed"]) == (proxy.url, phase["requests"], 0)
     assert 0 < phase["store"]["first_byte"]["p50"] <= phase["latency"]["max"]
     assert (phase["cache"]["outcome"], phase["device_bytes"]) == ("remote", None)
     assert all(".wlrun-leases" in seen.query for seen in proxy.seen if "list-type" in seen.query)
