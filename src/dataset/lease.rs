@@ -222,3 +222,41 @@ impl Drop for Lease {
         _ = remote::finish_within(RELEASE_TIMEOUT, self.object.client.delete(&self.object.key()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::remote::memory::MemoryStore;
+
+    /// Tries to take an expired reader's lease again, when the store holds these leases with these ages in seconds.
+    fn after_outage(leases: &[(&str, u64)]) -> &'static str {
+        let store = MemoryStore::default();
+        for (name, age) in leases {
+            store.add(&format!("leases/{name}"), SystemTime::now() - Duration::from_secs(*age));
+        }
+        let before = store.keys();
+        let client = store.client();
+        let term = client.fence().add(SystemTime::UNIX_EPOCH);
+        let object = LeaseObject {
+            client: client.for_leases(),
+            folder: "leases".into(),
+            name: "reader-own".into(),
+            writes: false,
+        };
+        _ = wait_for(object.take_again(&term));
+        assert_eq!(store.keys(), before);
+        match term.time_left() {
+            Some(_) => "valid",
+            None if term.is_lost() => "lost",
+            None => "expired",
+        }
+    }
+
+    #[test]
+    fn an_expired_lease_is_taken_again_only_if_no_writer_has_come_between() {
+        assert_eq!(after_outage(&[("reader-own", 300)]), "valid");
+        assert_eq!(after_outage(&[("reader-own", 300), ("reader-other", 1)]), "valid");
+        assert_eq!(after_outage(&[("reader-own", 300), ("writer-other", 1)]), "expired");
+        assert_eq!(after_outage(&[]), "lost");
+    }
+}

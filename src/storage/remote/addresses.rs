@@ -48,7 +48,7 @@ impl std::fmt::Display for Server {
 
 /// Gives each of several choices one turn in every round. Each round starts at another choice. In a fixed order, a
 /// worker that alternates `HEAD` and `GET` would send every `GET` to the same one of two servers.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct RoundRobin(AtomicU64);
 
 impl RoundRobin {

@@ -77,11 +77,14 @@ impl<'a> Attempts<'a> {
         if client.is_for_leases {
             return Ok(());
         }
-        while let Err(fault) = client.fence().wait(client.connection().timeout).await {
-            match self.backoff.after(&fault, OtherRequests::default(), Instant::now()) {
-                Ok(pause) => tokio::time::sleep(pause).await,
-                Err(_) => return Err(fault),
-            }
+        let wait = || client.fence().wait(client.connection().timeout);
+        while let Err(fault) = wait().await {
+            let Ok(pause) = self.backoff.after(&fault, OtherRequests::default(), Instant::now()) else {
+                return Err(fault);
+            };
+            // The pause ends as soon as the leases are back, so that it does not lengthen the outage in the result.
+            let until_settled = async { while wait().await.is_err_and(|fault| fault.is_retryable()) {} };
+            _ = tokio::time::timeout(pause, until_settled).await;
         }
         Ok(())
     }

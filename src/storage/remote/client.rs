@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
 
-use super::addresses::{Endpoint, RoundRobin};
+use super::addresses::Endpoint;
 use super::attempts::Attempts;
 use super::fault::Cause;
 use super::fence::Fence;
@@ -31,7 +31,6 @@ pub(super) struct Shared {
     pub connection: Connection,
     urls: Vec<String>,
     pub endpoints: Vec<Arc<Endpoint>>,
-    turns: RoundRobin,
     fence: Fence,
     /// The number of requests that have been throttled, and have not ended yet.
     pub throttled: AtomicU32,
@@ -70,7 +69,6 @@ impl Client {
             connection: connection.clone(),
             urls,
             endpoints,
-            turns: RoundRobin::default(),
             fence: Fence::default(),
             throttled: AtomicU32::new(0),
             progress: AtomicU64::new(0),
@@ -114,7 +112,7 @@ impl Client {
     }
 
     pub(super) fn next_endpoint(&self) -> usize {
-        self.shared.turns.next(self.shared.endpoints.len())
+        self.metrics.turns.next(self.shared.endpoints.len())
     }
 
     /// Tells the throttled requests that the store still accepts others.

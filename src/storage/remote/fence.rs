@@ -51,7 +51,7 @@ impl Term {
         self.state().end?.duration_since(SystemTime::now()).ok()
     }
 
-    /// Records why the lease could not be renewed. The requests that wait for the lease fail for the same reason.
+    /// Records why the lease could not be taken again. The requests that wait for the lease fail for the same reason.
     pub fn note_failure(&self, error: &io::Error) {
         let cause = Fault::inside(error).map_or(Cause::Timeout, |fault| fault.cause);
         let message = format!("the lease has expired, and cannot be taken again: {error}");

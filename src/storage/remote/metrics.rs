@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use super::addresses::{Route, Server};
+use super::addresses::{RoundRobin, Route, Server};
 use super::fault::{Cause, Fault};
 use crate::base::histogram;
 use crate::base::units::Nanos;
@@ -146,6 +146,8 @@ pub struct RequestMetrics {
     counts: Mutex<StoreCounts>,
     /// When the phase's `duration` ends.
     deadline: Mutex<Option<Instant>>,
+    /// Each phase starts with a whole round of the endpoints, so that its requests divide evenly.
+    pub(super) turns: RoundRobin,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

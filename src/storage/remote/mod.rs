@@ -18,6 +18,8 @@ mod fault;
 mod fence;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+#[cfg(test)]
+pub mod memory;
 mod metrics;
 mod profile;
 mod progress;

@@ -277,3 +277,24 @@ impl Upload {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::remote::memory::{MemoryStore, OPEN_UPLOAD};
+    use crate::storage::remote::{error_kind, wait_for};
+
+    #[test]
+    fn finishing_after_a_failed_write_aborts_and_gives_back_the_other_bytes() {
+        let store = MemoryStore::default();
+        let sizing = PartSizing { request: units::Bytes(10), usual_len: units::Bytes(30) };
+        let upload = Upload::new(&store.client(), "object".into(), Some(30), sizing);
+        let write = |offset, len| wait_for(upload.write(offset, vec![0; len].into()));
+        write(0, 10).unwrap();
+        write(10, 4).unwrap();
+        assert_eq!(error_kind(&write(14, 6).unwrap_err()), Some("server_error"));
+        assert_eq!(store.keys(), [OPEN_UPLOAD]);
+        assert_eq!(wait_for(upload.finish(false)).unwrap(), 14);
+        assert!(store.keys().is_empty());
+    }
+}

@@ -107,7 +107,9 @@ class Request(BaseHTTPRequestHandler):
         last = min(last, len(content) - 1)
         if first > last:
             return self.refuse(416, "InvalidRange")
-        return self.answer(206, content[first : last + 1], {"content-range": f"bytes {first}-{last}/{len(content)}"}, sent)
+        return self.answer(
+            206, content[first : last + 1], {"content-range": f"bytes {first}-{last}/{len(content)}"}, sent
+        )
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 

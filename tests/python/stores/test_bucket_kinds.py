@@ -13,9 +13,13 @@ EXISTING = 'dataset data { existing = "%s"; format = raw; samples_per_file = 1 }
 
 @pytest.mark.parametrize("chosen_by", ["field", "profile"])
 def test_a_virtual_hosted_endpoint_has_the_bucket_in_its_name(site, mock, chosen_by):
-    site.workload(READ).environment |= {"AWS_ENDPOINT_URL": f"http://localhost:{mock.port}", "AWS_CONFIG_FILE": "config"}
-    flags = ("--set", "data.storage.virtual_hosted=true") if chosen_by == "field" else ()
-    (site.folder / "config").write_text("" if flags else "[default]\ns3 =\n  addressing_style = virtual\n")
+    site.workload(READ).environment |= {
+        "AWS_ENDPOINT_URL": f"http://localhost:{mock.port}",
+        "AWS_CONFIG_FILE": "config",
+    }
+    flags = ("--set", "data.storage.virtual_hosted=true" if chosen_by == "field" else "data.storage.retries=1")
+    style = "path" if chosen_by == "field" else "virtual"
+    (site.folder / "config").write_text(f"[default]\ns3 =\n  addressing_style = {style}\n")
     mock.hook = lambda request: not request.is_signed(SECRET) and request.refuse(403, "SignatureDoesNotMatch")
     assert site.run("exec", *flags)["phases"][0]["bytes"] == 3000
     assert {seen["headers"]["host"] for seen in mock.seen} == {f"bucket.localhost:{mock.port}"}
@@ -33,7 +37,9 @@ def test_a_directory_bucket_is_used_through_sessions(site, mock):
         token = request.headers["x-amz-s3session-token"]
         if not request.is_signed(f"{token}-key", "s3express"):
             return request.refuse(403, "SignatureDoesNotMatch")
-        return token == "session0" and request.is_data and request.command == "GET" and request.refuse(400, "ExpiredToken")
+        return (
+            token == "session0" and request.is_data and request.command == "GET" and request.refuse(400, "ExpiredToken")
+        )
 
     mock.hook = express
     phase = site.workload(READ).run("exec", data="s3://data--use1-az4--x-s3/a")["phases"][0]

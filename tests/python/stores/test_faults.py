@@ -61,7 +61,8 @@ def test_the_lost_answer_to_a_completion_is_no_failure(s3, proxy):
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"), [(500, "500 Internal Server Error (InternalError)"), ("reset", ""), ("stall", "no answer for 3 s")]
+    ("fault", "reason"),
+    [(500, "500 Internal Server Error (InternalError)"), ("reset", ""), ("stall", "no answer for 3 s")],
 )
 def test_a_fault_that_lasts_fails_the_run(s3, proxy, fault, reason):
     s3.workload(READ).run("gen")
@@ -69,7 +70,9 @@ def test_a_fault_that_lasts_fails_the_run(s3, proxy, fault, reason):
     timeout = "3 s" if fault == "stall" else "30 s"
     result = s3.run("exec", "--set", "data.storage.retries=1", "--set", f"data.storage.timeout={timeout}", status=3)
     assert (result["status"], result["phases"][0]["bytes_per_second"]) == ("failed", None)
-    assert result["errors"][0]["message"].endswith(f"{reason}, after 2 attempts; to wait longer, raise `retries` (now 1)")
+    assert result["errors"][0]["message"].endswith(
+        f"{reason}, after 2 attempts; to wait longer, raise `retries` (now 1)"
+    )
     assert s3.url in result["errors"][0]["message"]
 
 

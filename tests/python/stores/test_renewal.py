@@ -1,4 +1,4 @@
-"""Credentials that change during a run, and the sources that give them. All sources are mocks."""
+"""Credentials and leases that expire during a run. All sources of credentials are mocks."""
 
 import json
 import sys
@@ -26,7 +26,9 @@ def test_credentials_that_expire_during_a_phase_are_fetched_again(site, mock, so
     def issue(key_id):
         (site.folder / "keys").write_text(json.dumps({"Version": 1, "AccessKeyId": key_id, "SecretAccessKey": SECRET}))
         keys = f"aws_access_key_id = {key_id}\naws_secret_access_key = {SECRET}"
-        (site.folder / "credentials").write_text(f"[default]\n{keys if source == 'file' else 'credential_process = cat keys'}")
+        (site.folder / "credentials").write_text(
+            f"[default]\n{keys if source == 'file' else 'credential_process = cat keys'}"
+        )
 
     def expire(request):
         if len(mock.data("GET")) > 2 and request.key_id == "old":
@@ -65,7 +67,9 @@ def test_a_failing_process_is_named_and_not_quoted(site):
 def test_a_container_gets_its_own_credentials_and_never_the_machines(site, mock):
     def agent(request):
         if request.path == "/agent" and request.headers["authorization"] == "pod":
-            return request.answer(200, {"AccessKeyId": "pods", "SecretAccessKey": SECRET, "Token": "t", "Expiration": FAR})
+            return request.answer(
+                200, {"AccessKeyId": "pods", "SecretAccessKey": SECRET, "Token": "t", "Expiration": FAR}
+            )
         return not request.path.startswith(f"/{BUCKET}") and request.refuse(403, "AccessDenied")
 
     mock.hook = agent

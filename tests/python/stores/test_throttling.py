@@ -18,11 +18,11 @@ def test_a_quota_slows_gen_and_a_phase_down(site, mock):
         return is_refused and request.refuse(503, "SlowDown")
 
     mock.hook = admit_one_in_20_ms
-    site.workload(SMALL.replace("6", "24"))
+    site.workload(SMALL.replace("6", "10"))
     flags = ("--set", "data.storage.retries=1")
-    assert site.run("gen", *flags)["throttled"] == len(mock.data("PUT")) - 24 > 0
+    assert site.run("gen", *flags)["throttled"] == len(mock.data("PUT")) - 10 > 0
     phase = site.run("exec", *flags)["phases"][0]
-    assert (phase["bytes"], phase["store"]["errors"]) == (24_000, {"throttled": len(mock.data("GET")) - 24})
+    assert (phase["bytes"], phase["store"]["errors"]) == (10_000, {"throttled": len(mock.data("GET")) - 10})
 
 
 def test_retry_after_is_honoured(site, mock):

@@ -12,13 +12,14 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 READ = "dataset data { format = raw; files = 2; file_size = 100 kB }\nphase p { read = data }"
 LOOPBACK = "IP:127.0.0.1"
+NO_AUTHORITY = "basicConstraints=critical,CA:FALSE"
 
 
-def self_signed(path, common_name="appliance", names=LOOPBACK):
-    """Writes a key and a certificate as administrators make them, which marks the certificate as an authority's."""
+def certify(path, common_name="appliance", names=LOOPBACK, *more):
+    """Writes a key and a certificate. By default, the certificate is self-signed and marked as an authority's."""
     extensions = ["-addext", f"subjectAltName={names}"] if names else []
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    command += ["-subj", f"/CN={common_name}", *extensions, "-keyout", "-", "-out", "-"]
+    command += ["-subj", f"/CN={common_name}", *extensions, *more, "-keyout", "-", "-out", "-"]
     path.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
     return path
 
@@ -47,9 +48,9 @@ def let_expire(path):
     ],
 )
 def test_a_named_certificate_is_trusted_as_curl_trusts_it(site, mock, variable, host, made, problem):
-    served = trusted = self_signed(site.folder / "served.pem", **made)
+    served = trusted = certify(site.folder / "served.pem", **made)
     if problem == "is self-signed":
-        trusted = self_signed(site.folder / "another.pem", **made)
+        trusted = certify(site.folder / "another.pem", **made)
     elif problem and problem.startswith("expired"):
         let_expire(served)
     endpoint = f"https://{host}:{mock.listen(certificate=served)}"
@@ -62,17 +63,28 @@ def test_a_named_certificate_is_trusted_as_curl_trusts_it(site, mock, variable, 
         assert site.run("exec")["phases"][0]["store"]["tls_verified"] is True
 
 
+def test_a_certificate_from_a_named_authority_is_trusted(site, mock):
+    authority = certify(site.folder / "authority.pem", "authority", None)
+    served = certify(site.folder / "served.pem", "server", LOOPBACK, "-CA", authority, "-addext", NO_AUTHORITY)
+    site.workload(READ).environment["AWS_ENDPOINT_URL"] = f"https://127.0.0.1:{mock.listen(certificate=served)}"
+    assert "an authority that is not trusted" in site.error("exec")["message"]
+    site.environment["SSL_CERT_FILE"] = str(authority)
+    assert site.run("exec")["phases"][0]["bytes"] == 200_000
+
+
 def test_skipping_the_check_is_explicit_and_recorded(site, mock):
-    port = mock.listen(certificate=self_signed(site.folder / "served.pem", names="DNS:other"))
+    port = mock.listen(certificate=certify(site.folder / "served.pem", names="DNS:other"))
     site.workload(READ).environment["AWS_ENDPOINT_URL"] = f"https://127.0.0.1:{port}"
-    assert "`verify_tls = false`" in site.error("exec")["message"]
+    # A storage block that does not name the field must not turn the check off.
+    for flags in ((), ("--set", "data.storage.retries=1"), ("--set", "data.storage.verify_tls=true")):
+        assert "`verify_tls = false`" in site.error("exec", *flags)["message"]
     result = site.run("exec", "--set", "data.storage.verify_tls=false")
     assert result["phases"][0]["store"]["tls_verified"] is False
     assert "tls_unverified" in codes(result["warnings"])
 
 
 def test_each_address_of_a_name_gets_requests_and_has_its_own_latency(site, mock):
-    certificate = self_signed(site.folder / "served.pem", names="DNS:store.test")
+    certificate = certify(site.folder / "served.pem", names="DNS:store.test")
     port = mock.listen(certificate=certificate)
     for address in ("127.0.0.2", "127.0.0.3"):
         mock.listen(address, port, certificate)

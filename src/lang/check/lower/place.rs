@@ -66,15 +66,17 @@ pub fn connection(block: &mut Fields, root: Option<&Path>) -> Connection {
         }
     }
     let set = Connection::FIELDS.into_iter().filter(|name| fields.is_set(name));
+    // `Fields::flag` gives `false` for a field that is not set.
+    let flag = |name| if let Some(Value::Bool(flag)) = fields.value(name) { Some(*flag) } else { None };
     let connection = Connection {
         endpoints,
         region: fields.text("region").map(String::from),
         credentials: fields.word("credentials").unwrap_or(usual.credentials),
         retries: fields.count("retries").map_or(usual.retries, |retries| retries as u32),
         timeout: fields.time("timeout").map_or(usual.timeout, Duration::from),
-        verify_tls: fields.flag("verify_tls").unwrap_or(usual.verify_tls),
-        virtual_hosted: fields.flag("virtual_hosted"),
-        requester_pays: fields.flag("requester_pays"),
+        verify_tls: flag("verify_tls").unwrap_or(usual.verify_tls),
+        virtual_hosted: flag("virtual_hosted"),
+        requester_pays: flag("requester_pays"),
         encryption: fields.word("encryption"),
         kms_key: fields.text("kms_key").map(String::from),
         part_size: fields.count("part_size").map(Bytes),
