@@ -9,7 +9,7 @@ use crate::dataset::disk::Disk;
 use crate::dataset::marker::{self, Marker};
 use crate::format::{self, Foreign};
 use crate::lang::spec::Format;
-use crate::storage::Directory;
+use crate::storage::{Directory, remote};
 
 /// The endings that say that a file is mere bytes, unless its magic number says otherwise.
 const BYTES_ENDINGS: [&str; 3] = [".bin", ".dat", ".raw"];
@@ -154,6 +154,10 @@ pub fn classify(directory: &Directory, found: Vec<Found>) -> Result<Vec<Kind>, D
 
 /// Finds the format of a file whose extension belongs to no format.
 fn identify(directory: &Directory, name: &str, ending: &str) -> Result<(Format, Certainty), Diagnostic> {
+    if directory.location.is_remote() && remote::has_dot_part(name) {
+        let description = Some("an object whose key has a part `.` or `..`");
+        return Ok((Format::PLAIN, Certainty::Unknown(Foreign { description, is_text: false })));
+    }
     let certainty = match Disk::new(directory, name).examine(Faults::Existing(Format::PLAIN), format::by_content)? {
         Ok(format) => return Ok((format, Certainty::Known)),
         Err(_) if is_own_raw_file(directory, name) => Certainty::Known,

@@ -39,3 +39,8 @@ pub use reader::{Abandoned, Reader};
 pub use runtime::{finish_within, spawn, spawn_in, wait_for};
 pub use store::Entry;
 pub use upload::{PartSizing, Upload, await_aborts};
+
+/// Whether a name from a listing stands for a key with a part `.` or `..`. No URL can hold such a key.
+pub fn has_dot_part(name: &str) -> bool {
+    name.split('/').any(|part| matches!(part, "␛2E" | "␛2E␛2E"))
+}

@@ -71,4 +71,5 @@ def test_odd_keys_are_read_or_named_and_never_dropped(site, mock):
     mock.hook = lambda request: not request.is_signed(SECRET) and request.refuse(403, "SignatureDoesNotMatch")
     assert site.workload(EXISTING % "**/*.bin").run("exec")["phases"][0]["bytes"] == 3 * len(readable)
     assert {seen["key"] for seen in mock.data("GET")} == {f"{site.prefix}/{name}" for name in readable}
+    assert "5 files" in site.text("inspect", site.url)
     assert "its key has a part `.` or `..`" in site.workload(EXISTING % "**/*.dat").error("exec")["message"]

@@ -33,6 +33,9 @@ const MAX_UNWATCHED_UPLOAD: usize = 64 << 10;
 /// A watched upload is handed to the HTTP client in pieces of this size.
 const UPLOAD_PIECE: usize = 1 << 20;
 
+/// An endpoint's index, and the address that its connections go to.
+type ServerKey = (usize, Option<IpAddr>);
+
 #[derive(Clone, Debug)]
 pub struct Transport(Arc<Shared>);
 
@@ -43,8 +46,8 @@ struct Shared {
     tls: ClientConfig,
     /// The client for servers that give tokens. It always verifies certificates.
     for_tokens: reqwest::Client,
-    /// The connections to each address of each endpoint, by the endpoint's index.
-    pools: RwLock<HashMap<(usize, Option<IpAddr>), Arc<Pool>>>,
+    /// The connections to each address of each endpoint.
+    pools: RwLock<HashMap<ServerKey, Arc<Pool>>>,
 }
 
 #[derive(Debug)]
@@ -138,7 +141,7 @@ impl Transport {
     }
 
     /// Starts a client that connects to one address. It still checks the certificate against the endpoint's name.
-    fn builder_for(&self, (endpoint_index, address): (usize, Option<IpAddr>)) -> reqwest::ClientBuilder {
+    fn builder_for(&self, (endpoint_index, address): ServerKey) -> reqwest::ClientBuilder {
         let builder = client_builder(&self.0.tls);
         match address.zip(self.0.endpoints[endpoint_index].1.host()) {
             Some((address, host)) => builder.resolve(&host.to_ascii_lowercase(), SocketAddr::new(address, 0)),
@@ -146,7 +149,7 @@ impl Transport {
         }
     }
 
-    fn pool(&self, server: (usize, Option<IpAddr>)) -> Result<Arc<Pool>, HttpError> {
+    fn pool(&self, server: ServerKey) -> Result<Arc<Pool>, HttpError> {
         if let Some(pool) = self.0.pools.read().unwrap_or_else(PoisonError::into_inner).get(&server) {
             return Ok(pool.clone());
         }
