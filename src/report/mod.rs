@@ -20,6 +20,7 @@ mod result;
 mod sarif;
 mod search;
 mod service;
+mod store;
 mod summary;
 pub mod sweep;
 mod system;

@@ -344,15 +344,9 @@ fn store(page: &mut Page, result: &PhaseResult) {
     let Some(store) = &result.store else { return };
     let requests = counted(store.requests, "request");
     let retries = count(store.retries);
-    let only = if let [only] = &store.endpoints[..] { format!(" to {}", only.url) } else { String::new() };
-    page.row("store", format!("{requests}{only}; {retries} retried, {} throttled", count(store.throttled)));
-    if store.endpoints.len() > 1 {
-        for endpoint in &store.endpoints {
-            page.row(
-                "",
-                format!("{} to {}, {} failed", count(endpoint.requests), endpoint.url, count(endpoint.failed)),
-            );
-        }
+    page.row("store", format!("{requests}; {retries} retried, {} throttled", count(store.throttled)));
+    for (label, text) in super::store::rows(store) {
+        page.row(&label, text);
     }
     for (name, latency) in [("first byte", &store.first_byte), ("uploads", &store.upload_latency)] {
         latency.iter().for_each(|latency| page.row(name, percentiles(latency)));

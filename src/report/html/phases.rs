@@ -7,7 +7,7 @@ use crate::base::json;
 use crate::plan::PhasePlan;
 use crate::report::phrases::set_flags;
 use crate::report::table::{Cell, Table, Tone, cell};
-use crate::result::{Diagnosis, HostResult, PhaseResult, RunResult, SoFar};
+use crate::result::{Diagnosis, HostResult, PhaseResult, RunResult, SoFar, StoreResult};
 
 /// Only this many phases get charts, to keep the page small. Later phases show only their metrics.
 const MAX_CHARTED_PHASES: usize = 12;
@@ -44,12 +44,18 @@ pub(super) fn details(run: &RunResult) -> Vec<Section> {
         if is_scored {
             parts.extend(service(phase).map(Part::Table));
             parts.extend(hosts(phase).map(Part::Table));
+            parts.extend(phase.store.as_ref().map(store).map(Part::Table));
             parts.extend(plan.map(|plan| Part::Table(against_plan(phase, plan))));
         }
         Section { facts, ..Section::new(&format!("Phase {}", phase.path()), parts) }
     };
     let source = Section::new("The workload as it ran", vec![Part::Source(run.resolved_workload.clone())]);
     run.phases.iter().enumerate().map(section).chain([source]).collect()
+}
+
+fn store(store: &StoreResult) -> Table {
+    let rows = crate::report::store::rows(store).into_iter().map(|(label, text)| vec![label.into(), text.into()]);
+    Table::new(["store", "requests"], rows.collect())
 }
 
 fn charts(phase: &PhaseResult, demand: Option<f64>) -> Vec<Chart> {
