@@ -115,3 +115,8 @@ impl FaultWatcher {
 
     pub fn drain(&mut self, _events: &mut Vec<(u64, MemoryEvent)>) {}
 }
+
+#[cfg(feature = "s3")]
+pub fn without_tcp_user_timeout(builder: reqwest::ClientBuilder) -> reqwest::ClientBuilder {
+    builder
+}

@@ -162,3 +162,9 @@ pub fn medium(folder: BorrowedFd) -> Medium {
         _ => Medium::Uncounted,
     }
 }
+
+/// reqwest sets `TCP_USER_TIMEOUT` by default, and only on Linux.
+#[cfg(feature = "s3")]
+pub fn without_tcp_user_timeout(builder: reqwest::ClientBuilder) -> reqwest::ClientBuilder {
+    builder.tcp_user_timeout(None)
+}

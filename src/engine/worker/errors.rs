@@ -48,8 +48,12 @@ impl Recovery {
     }
 }
 
-/// The word under which an error is counted: a store's kind of fault, or the name of an `errno`.
-pub(super) fn kind(error: &io::Error) -> String {
+/// The word under which an error is counted: a store's kind of fault, or the name of an `errno`. A lost lease has
+/// no such word, because no run may go on without its lease.
+pub(super) fn kind(error: &io::Error) -> Option<String> {
+    if remote::has_lost_lease(error) {
+        return None;
+    }
     macro_rules! named {
         ($($name:ident)*) => { [$((libc::$name, stringify!($name))),*] };
     }
@@ -60,7 +64,7 @@ pub(super) fn kind(error: &io::Error) -> String {
     let of_errno = |code| {
         NAMES.iter().find(|(known, _)| *known == code).map_or(format!("errno {code}"), |(_, name)| (*name).into())
     };
-    remote::error_kind(error).map(String::from).or(error.raw_os_error().map(of_errno)).unwrap_or("other".into())
+    Some(remote::error_kind(error).map(String::from).or(error.raw_os_error().map(of_errno)).unwrap_or("other".into()))
 }
 
 /// Whether each unit that is written is durable when it ends.
@@ -142,8 +146,8 @@ impl Worker {
 
     /// Returns `fault`, which ends the run, unless the phase counts its errors. The operation began at `started`.
     #[cold]
-    pub(super) fn count_error(&mut self, fault: Stop, kind: String, started: Nanos, cx: &mut Context) -> Stop {
-        let Stop::Failed(error) = &fault else { return fault };
+    pub(super) fn count_error(&mut self, fault: Stop, kind: Option<String>, started: Nanos, cx: &mut Context) -> Stop {
+        let (Stop::Failed(error), Some(kind)) = (&fault, kind) else { return fault };
         if cx.phase.on_error == OnError::Fail || self.is_starting() {
             return fault;
         }

@@ -176,7 +176,7 @@ impl Worker {
 
     /// Ends a request that has failed. Its time counts, and its bytes do not.
     #[cold]
-    fn fail_request(&mut self, index: usize, fault: Stop, kind: String, cx: &mut Context) -> Stop {
+    fn fail_request(&mut self, index: usize, fault: Stop, kind: Option<String>, cx: &mut Context) -> Stop {
         let request = &mut self.requests[index];
         request.is_complete = true;
         let submitted = request.submitted;
@@ -215,7 +215,7 @@ impl Worker {
                     Verb::Read => self.fail(cx, self.faults(cx).short(&self.path(cx), needed)),
                     _ => self.request_fault("write", &io::ErrorKind::WriteZero.into(), cx),
                 };
-                return Err(self.fail_request(index, fault, format!("short_{}", cx.phase.verb), cx));
+                return Err(self.fail_request(index, fault, Some(format!("short_{}", cx.phase.verb)), cx));
             }
             let rest = Transfer {
                 is_data: !request.is_index,

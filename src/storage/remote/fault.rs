@@ -94,6 +94,11 @@ impl Fault {
     }
 }
 
+/// Whether a request failed because another process may now be using the data.
+pub fn has_lost_lease(error: &io::Error) -> bool {
+    Fault::inside(error).is_some_and(|fault| fault.cause == Cause::LeaseLost)
+}
+
 /// The kind of an error that a request to a store ended with, such as `throttled` or `not_found`. Any other error, such
 /// as a lost lease, has no kind.
 pub fn error_kind(error: &io::Error) -> Option<&'static str> {

@@ -32,7 +32,7 @@ pub use addresses::Server;
 pub use backend::Remote;
 pub use client::{Client, PagedListing};
 pub use connect::connect;
-pub use fault::error_kind;
+pub use fault::{error_kind, has_lost_lease};
 pub use fence::Term;
 pub use metrics::{LatencySum, RequestMetrics, ServerCounts, SizeClass, StoreCounts, retries_so_far, throttled_so_far};
 pub use reader::{Abandoned, Reader};

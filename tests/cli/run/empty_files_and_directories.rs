@@ -44,7 +44,7 @@ fn each_empty_file_is_one_request_in_every_way() {
     }
     assert_eq!(column(&sandbox.json("plan w.wl"), "opens_per_epoch"), [6, 0, 6, 0]);
     let text = sandbox.run("exec w.wl").exits(0).stdout;
-    assert!(text.matches("requests/s · 6 in all").count() == 4 && !text.contains("B/s"), "{text}");
+    assert!(text.matches("operations/s · 6 in all").count() == 4 && !text.contains("B/s"), "{text}");
 }
 
 #[test]

@@ -77,9 +77,7 @@ fn client_builder(tls: &ClientConfig) -> reqwest::ClientBuilder {
         .user_agent(concat!("wlrun/", env!("CARGO_PKG_VERSION")))
         .tls_backend_preconfigured(tls.clone());
     // The kernel would otherwise end a slow upload after 30 s, whatever the storage's `timeout` is.
-    #[cfg(target_os = "linux")]
-    let builder = builder.tcp_user_timeout(None);
-    builder
+    crate::base::os::without_tcp_user_timeout(builder)
 }
 
 fn http_error(error: reqwest::Error) -> HttpError {

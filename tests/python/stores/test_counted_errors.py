@@ -1,0 +1,43 @@
+"""Under `on_error = count`, a run on a store counts each failure by its kind, and none of the failed bytes."""
+
+import signal
+import time
+
+import servers
+
+DATA = "dataset data { format = raw; files = 8; file_size = 40 kB; storage = s }\nstorage s { retries = 0 }\n"
+
+
+def fails_two_files(method):
+    return lambda seen: 500 if seen.method == method and seen.key.endswith(("2.bin", "5.bin")) else None
+
+
+def test_failed_reads_are_counted_and_their_bytes_are_not(s3, proxy):
+    s3.workload(DATA + "phase p { read = data; workers = 2; on_error = count }").run("gen")
+    proxy.spoil = fails_two_files("GET")
+    phase = s3.run("exec", status=1)["phases"][0]
+    assert (phase["errors"]["by_kind"], phase["bytes"]) == ({"server_error": 2}, 6 * 40_000)
+
+
+def test_only_the_objects_that_were_stored_count(s3, proxy):
+    proxy.spoil = fails_two_files("PUT")
+    phase = s3.workload(DATA + "phase p { write = data; on_error = count }").run("exec", status=1)["phases"][0]
+    stored = [key for key in s3.objects() if key.endswith(".bin")]
+    assert (phase["errors"]["by_kind"], phase["bytes"], len(stored)) == ({"server_error": 2}, 6 * 40_000, 6)
+
+
+def test_a_lost_lease_still_ends_the_run(s3, proxy):
+    s3.workload(DATA + "phase p { write = data | repeat(1000); on_error = count }")
+    proxy.spoil = lambda seen: time.sleep(0.1) if seen.is_data and seen.method == "PUT" else None
+    process = s3.start("exec", "w.wl", "--data", s3.url)
+    try:
+        while not proxy.data("PUT"):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGSTOP)
+        for key in [key for key in s3.objects() if ".wlrun-leases" in key]:
+            s3.server.s3().delete_object(Bucket=servers.BUCKET, Key=f"{s3.prefix}/{key}")
+        process.send_signal(signal.SIGCONT)
+        assert "lost its" in process.communicate(timeout=60)[1]
+        assert process.returncode == 3
+    finally:
+        process.kill()
