@@ -11,14 +11,14 @@ workload acceptance {
   # The sizes of MLPerf Storage's ResNet-50.
   dataset records {
     format = tfrecord
-    files = 16 * scale * ranks
+    files = ceil(16 * scale) * ranks
     samples_per_file = 1251
     sample_size = 114_660 B
   }
-  dataset pictures { format = raw; files = 2000 * scale * ranks; folders = 10 * ranks; file_size = 110 kB }
-  dataset names { format = raw; files = 10_000 * scale * ranks; folders = ranks; file_size = 0 }
-  dataset weights { format = raw; files = 4 * scale; file_size = 128 MiB }
-  model state { size = 500 MB * scale * ranks; zero = 3 }
+  dataset pictures { format = raw; files = ceil(2000 * scale) * ranks; folders = 10 * ranks; file_size = 110 kB }
+  dataset names { format = raw; files = ceil(10_000 * scale) * ranks; folders = ranks; file_size = 0 }
+  dataset weights { format = raw; files = ceil(4 * scale); file_size = 128 MiB }
+  model state { size = 1 MB * ceil(500 * scale) * ranks; zero = 3 }
 
   phase ingest { write = records | shard; workers = 4 }
   phase resnet50 {

@@ -4,6 +4,9 @@ use crate::base::human::{counted, percent, seconds};
 use crate::lang::spec::{BoundPhase, BoundWorkload, Cache, Verb};
 use crate::result::{Doubt, MAX_CACHED, PhaseResult, PhaseStatus, RunResult};
 
+/// A lookup that takes fewer seconds than this has reached no device and no server.
+const MIN_UNCACHED_LOOKUP: f64 = 20e-6;
+
 /// Fills in the verdicts, and adds a sentence to the headline of each phase that has the target.
 pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
     for index in 0..run.phases.len() {
@@ -17,6 +20,10 @@ pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
         let (is_met, doubt, sentence) = match (result.judged_p99(), doubt) {
             (Some((p99, noun)), _) if p99 > target => {
                 (Some(false), None, format!("{name} misses the {of_target}: {}.", figure(p99, noun)))
+            }
+            _ if share_of_time_late(result, target) > 0.01 => {
+                let time = format!("{} of {}", seconds(result.stalled_seconds), seconds(result.seconds));
+                (Some(false), None, format!("{name} misses the {of_target}: the storage stalled for {time}."))
             }
             (_, Some((doubt, why))) => {
                 (None, Some(doubt), format!("{name} is inconclusive against the {of_target}: {why}."))
@@ -40,6 +47,13 @@ pub fn judge(run: &mut RunResult, spec: &BoundWorkload) {
             None => sentence,
         });
     }
+}
+
+/// The share of the phase's time in which a new request would have waited for a stall for longer than `target`. A worker
+/// that hangs sends no requests, so the percentiles hide even a long stall.
+fn share_of_time_late(result: &PhaseResult, target: f64) -> f64 {
+    let late_share_of_stall = result.longest_stall_seconds.map_or(0.0, |longest| (1.0 - target / longest).max(0.0));
+    late_share_of_stall * result.stalled_seconds / result.seconds
 }
 
 /// The end of a sentence that says that operations failed, if any did. A phase with failures passes no target.
@@ -69,9 +83,16 @@ fn doubt_of_member(run: &RunResult, job: &Option<String>, phase: &BoundPhase) ->
     } else if let Some(share) = cached_share {
         let remedy = "Use `io = direct`, or `cache = keep` to accept reads from memory";
         Some((Doubt::Cached, format!("a cache served {} of its reads. {remedy}", percent(share))))
-    } else if phase.verb == Verb::Write && is_warned("cached") && phase.cache != Cache::Keep {
-        Some((Doubt::Cached, "its writes were timed only as far as memory. Use `fsync` or `io = direct`".into()))
-    } else {
+    } else if !is_warned("cached") || (phase.cache == Cache::Keep && !phase.moves_no_bytes) {
         None
+    } else if phase.verb == Verb::Write {
+        Some((Doubt::Cached, "its writes were timed only as far as memory. Use `fsync` or `io = direct`".into()))
+    } else if phase.verb == Verb::List {
+        Some((Doubt::Cached, "the kernel's cache of directories may have answered".into()))
+    } else {
+        let is_lookup = phase.moves_no_bytes && matches!(phase.verb, Verb::Stat | Verb::Read);
+        let is_too_fast = result.latency.as_ref().is_some_and(|latency| latency.p50 < MIN_UNCACHED_LOOKUP);
+        let why = "the kernel's cache answered most lookups. Use files that this host has not touched";
+        (is_lookup && is_too_fast).then(|| (Doubt::Cached, why.into()))
     }
 }

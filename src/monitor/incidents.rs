@@ -55,13 +55,15 @@ impl Throughput<'_> {
 
     /// The rate to return to. If the incident came at the phase's start, that is the rate after the incident.
     fn baseline(&self, start: f64, end: f64) -> Option<f64> {
-        let before = self.between(start - BASELINE_WINDOW, start).filter(|rate| start >= 1.0 && *rate > 0.0);
-        before.or(self.between(end, f64::INFINITY)).filter(|rate| *rate > 0.0)
+        let before = self.between(start - BASELINE_WINDOW, start).filter(|rate| *rate > 0.0);
+        let after = self.between(end, f64::INFINITY).filter(|rate| *rate > 0.0);
+        if start >= 1.0 { before.or(after) } else { after.or(before) }
     }
 
     /// The first time from `end` on at which throughput is back.
     fn recovered_at(&self, end: f64, baseline: f64) -> Option<f64> {
-        let mut later = self.intervals.iter().filter(|interval| interval.end > end);
+        let latest_start = self.intervals.last()?.end - RECOVERY_WINDOW;
+        let mut later = self.intervals.iter().filter(|interval| interval.end > end && interval.start <= latest_start);
         let is_back = |start: f64, end: f64| self.between(start, end) >= Some(RECOVERED_SHARE * baseline);
         let first = later.find(|interval| {
             is_back(interval.start, interval.end) && is_back(interval.start, interval.start + RECOVERY_WINDOW)
@@ -77,8 +79,12 @@ pub fn find(troubles: &Troubles, origin: Nanos, intervals: &[Interval], has_stal
     let incident = |(trouble, errors): &(Trouble, u64)| {
         let [start, end] = [trouble.start, trouble.end].map(|time| time.saturating_sub(origin).seconds());
         let baseline = throughput.baseline(start, end);
-        let is_outage = has_stalled && throughput.between(start, end) <= baseline.map(|rate| rate / 2.0);
-        let recovered_at = baseline.and_then(|baseline| throughput.recovered_at(end, baseline));
+        let during = throughput.between(start, end);
+        let is_outage = has_stalled && baseline.is_none_or(|rate| during <= Some(rate / 2.0));
+        let recovered_at = baseline.and_then(|baseline| {
+            let has_kept_up = !is_outage && !trouble.is_outage && during >= Some(RECOVERED_SHARE * baseline);
+            if has_kept_up { Some(start) } else { throughput.recovered_at(end, baseline) }
+        });
         (is_outage || trouble.is_outage || *errors > 0).then(|| Incident {
             start,
             seconds: end - start,

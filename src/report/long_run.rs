@@ -54,8 +54,9 @@ pub fn incident(history: &History, incident: &Incident) -> String {
         errors => format!("{} failed over {}", counted(errors, "operation"), seconds(incident.seconds)),
     };
     match incident.recovery_seconds {
+        Some(0.0) => format!("{when}, {what}. Throughput did not drop."),
         Some(time) => format!("{when}, {what}. Throughput was back {} after that began.", seconds(time)),
-        None => format!("{when}, {what}. Throughput did not come back."),
+        None => format!("{when}, {what}. Throughput had not come back for good when the phase ended."),
     }
 }
 

@@ -99,7 +99,10 @@ pub fn figure(phase: &PhaseResult) -> String {
     let each = |total: f64| total / phase.epochs_run.max(1) as f64;
     let checkpoint = || format!("{} in {}, at {rate}", bytes(each(phase.bytes as f64)), seconds(each(phase.seconds)));
     match phase.verb {
-        _ if let Some(au) = phase.au => format!("AU {} at {rate}", percent(au)),
+        _ if let Some(au) = phase.au => match phase.goodput {
+            Some(goodput) => format!("AU {}, goodput {}, at {rate}", percent(au), percent(goodput)),
+            None => format!("AU {} at {rate}", percent(au)),
+        },
         _ if let Some(time) = phase.seconds_until_ready => format!("ready in {}, at {rate}", seconds(time)),
         _ if let Some(entries) = phase.entries_per_second => format!("lists {} entries/s", large(entries)),
         _ if phase.is_metadata() => format!("{} operations/s", large(phase.requests_per_second.unwrap_or(0.0))),

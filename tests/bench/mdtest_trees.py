@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from typing import NamedTuple
 
 CALL = re.compile(r'(mkdir|rmdir|unlink|rename|stat|newfstatat|statx|openat)\w*\([^"]*"([^"]+)"(.*)\) += \d+')
@@ -34,7 +35,7 @@ def of_mdtest(log: Path, branching: int) -> Iterator[Call]:
             yield Call(op, branches, f"{entry[1]} {entry[2]}" if entry else "tree")
 
 
-def of_plan(ops: Iterable[dict], ranks: int) -> Iterator[Call]:
+def of_plan(ops: Iterable[dict[str, Any]], ranks: int) -> Iterator[Call]:
     for op in ops:
         branches = tuple(map(int, re.findall(r"/d(\d+)", op["path"])))
         entry = re.search(r"/(\d{8})(\.bin)?$", op["path"])

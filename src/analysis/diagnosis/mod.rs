@@ -70,6 +70,10 @@ fn diagnose(run: &RunResult, spec: &BoundWorkload, result: &PhaseResult) -> Opti
     let mut tests = first_tests.iter().chain(tests_of_readers).chain(&tests_of_storage);
     let mut limit = tests.find_map(|test| test(&case)).unwrap_or_else(|| case.storage());
     case.add_rivals(&mut limit);
+    if let Some(failures) = super::latency_target::failures(result).filter(|_| limit.cause == Cause::Nothing) {
+        limit.evidence += &format!(" However, {failures}.");
+        limit.sets.clear();
+    }
     let message = message(&format!("`{}`", case.qualified(&result.name)), &limit);
     let is_open = !limit.other_causes.is_empty();
     Some(Diagnosis {

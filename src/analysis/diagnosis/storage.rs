@@ -54,12 +54,9 @@ impl Case<'_> {
             let sets = self.larger_requests().unwrap_or_else(|| self.fewer_ranks());
             Limit::new(Cause::Throttling, name_of(Cause::Throttling), evidence(store.throttled, "refused"), sets)
         } else {
-            Limit::new(
-                Cause::Stalls,
-                "requests that failed and were repeated",
-                evidence(store.retries, "failed"),
-                Vec::new(),
-            )
+            // A request's last attempt may fail too, without being repeated.
+            let failed = store.endpoints.iter().map(|endpoint| endpoint.failed).sum::<u64>().max(store.retries);
+            Limit::new(Cause::Stalls, "requests that failed and were repeated", evidence(failed, "failed"), Vec::new())
         })
     }
 
@@ -71,7 +68,8 @@ impl Case<'_> {
     pub fn outages(&self) -> Option<Limit> {
         let longest = self.result.longest_stall_seconds?;
         let evidence = format!(
-            "Requests hung for {} in all, of {}. The longest stall lasted {}.",
+            "Requests {} for {} in all, of {}. The longest stall lasted {}.",
+            if self.result.error_count() > 0 { "failed or hung" } else { "hung" },
             seconds(self.result.stalled_seconds),
             seconds(self.result.seconds),
             seconds(longest)

@@ -160,7 +160,7 @@ pub fn size_histogram(title: &str, median: f64, buckets: &[SizeBucket]) -> Optio
 
 pub fn ranks(phase: &PhaseResult) -> Option<Chart> {
     let (what, figure): (_, fn(&RankResult) -> f64) = match phase.steps {
-        Some(_) => ("waited for data", |rank| rank.data_wait_seconds),
+        Some(_) => ("waited for data, after first steps,", |rank| rank.data_wait_seconds),
         None => ("took", |rank| rank.seconds),
     };
     let each = phase.ranks.len().div_ceil(MAX_CELLS).max(1);

@@ -6,11 +6,12 @@ use super::{MAX_LISTED_HOSTS, Part, Section, tone};
 use crate::base::human::{bytes, count, seconds};
 use crate::base::json;
 use crate::report::table::{Cell, Table, Tone};
-use crate::report::{summary, system};
+use crate::report::{long_run, summary, system};
 use crate::result::{PhaseResult, RunResult, Search};
 
 const MEANING: &str = "Accelerator use (AU) is the share of the time in which the emulated accelerators computed and did \
-    not wait for data, and p99 is the time within which 99% of the requests ended.";
+    not wait for data. Goodput also counts each epoch's first step, and p99 is the time within which 99% of the requests \
+    ended.";
 
 /// A run, with the search that it has confirmed if it comes from `wlrun max`.
 pub struct Entry<'a> {
@@ -43,9 +44,15 @@ pub(super) fn summary(entries: &[Entry]) -> (String, Tone, Vec<Part>) {
         for phase in run.scored() {
             let sentence = summary::feeding(run, phase, *search).or(phase.headline.clone());
             sentences.extend(sentence.map(|sentence| (place.clone() + &sentence, tone::of_phase(run, phase))));
+            let worst_incident = phase.history.as_ref().and_then(|history| Some((history, history.worst_incident()?)));
+            if let Some((history, incident)) = worst_incident.filter(|_| phase.error_count() > 0) {
+                let story = long_run::incident(history, incident);
+                sentences.push((format!("{place}`{}`, phase `{}`: {story}", run.workload, phase.path()), Tone::Wary));
+            }
         }
     }
-    let sentences = distinct(sentences.into_iter());
+    let mut sentences = distinct(sentences.into_iter());
+    sentences.sort_by_key(|(_, tone)| std::cmp::Reverse(tone::severity(*tone)));
     let worst = tone::worst(sentences.iter().map(|(_, tone)| *tone));
     let verdict = match sentences.iter().find(|(_, tone)| *tone == worst) {
         Some((sentence, _)) => sentence.clone(),

@@ -39,9 +39,16 @@ pub fn of_run(run: &RunResult) -> Tone {
 }
 
 pub fn worst(tones: impl Iterator<Item = Tone>) -> Tone {
-    let severity =
-        |tone: &Tone| [Tone::Plain, Tone::Good, Tone::Wary, Tone::Bad].iter().position(|other| other == tone);
-    tones.max_by_key(severity).unwrap_or_default()
+    tones.max_by_key(|tone| severity(*tone)).unwrap_or_default()
+}
+
+pub fn severity(tone: Tone) -> u8 {
+    match tone {
+        Tone::Plain => 0,
+        Tone::Good => 1,
+        Tone::Wary => 2,
+        Tone::Bad => 3,
+    }
 }
 
 pub fn is_invalid(run: &RunResult) -> bool {

@@ -50,6 +50,7 @@ fn the_acceptance_suite_grows_with_its_ranks() {
     };
     assert_eq!([&bytes(1)[0], &bytes(8)[0]], [16 * 1251 * 114_660_u64, 8 * 16 * 1251 * 114_660]);
     sandbox.write("array.wl", "storage array { bandwidth = 10 GB/s; latency = 1 ms }");
+    sandbox.run("plan std/acceptance --set scale=0.01 --set ranks=3").exits(0);
     sandbox.run("simulate std/acceptance --storage array.wl --set ranks=8 --out out").exits(0);
     let page = String::from_utf8(sandbox.read("out/report.html")).unwrap();
     assert_eq!(headline(&page), "The simulated storage feeds 8 H100s on ResNet-50.");

@@ -40,6 +40,18 @@ fn a_latency_that_memory_gave_passes_only_if_the_workload_asks_for_that() {
 }
 
 #[test]
+fn metadata_that_the_kernel_answered_passes_no_target() {
+    let sandbox = Sandbox::with(
+        "dataset data { format = raw; files = 500; file_size = 0 }
+        phase create { write = data; fsync = false; max_p99 = 1 min }
+        phase look { stat = data; max_p99 = 1 min }
+        phase index { list = data; max_p99 = 1 min }",
+    );
+    let result = sandbox.run("exec w.wl --format json").exits(1).json();
+    assert_eq!(column(&result["phases"], "inconclusive"), ["cached"; 3]);
+}
+
+#[test]
 fn rules_read_latency_iops_goodput_and_warnings() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -42,7 +42,11 @@ pub async fn refusal(method: &Method, response: HttpResponse) -> Fault {
     let header = |name| head.headers.get(name)?.to_str().ok();
     let code = element(&text, "Code").or(header("x-ms-error-code")).or(json["error"].as_str()).and_then(word);
     let region = header("x-amz-bucket-region").or(element(&text, "Region")).and_then(word);
-    let (cause, advice) = classify(head.status, code.unwrap_or_default(), region);
+    let (cause, mut advice) = classify(head.status, code.unwrap_or_default(), region);
+    // Go's servers and nginx both name the protocol in this answer.
+    if head.status == StatusCode::BAD_REQUEST && code.is_none() && text.contains("HTTPS") {
+        advice += "; the server expects TLS, so start the endpoint with `https://`";
+    }
     let code = code.map_or(String::new(), |code| format!(" ({code})"));
     Fault {
         cause,
