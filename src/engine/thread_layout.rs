@@ -98,8 +98,14 @@ impl ThreadLayout {
             let only_waits = phases
                 .iter()
                 .all(|phase| phase.verb != Verb::Write && phase.decode == Decode::None && !phase.computes());
-            let useful = if only_waits { (workers * phase.depth).div_ceil(REQUESTS_PER_RING) } else { workers };
-            (Method::Async, useful.min(workers).min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
+            let reads_locally = members == 1 && can_read_locally(phase, workers, descriptors);
+            let useful = if only_waits && !reads_locally {
+                (workers * phase.depth).div_ceil(REQUESTS_PER_RING)
+            } else {
+                workers
+            };
+            let event_loops = useful.min(workers).min(host::cores() as u64).min(descriptors);
+            (Method::Async { reads_locally }, event_loops, descriptors, u64::MAX)
         } else if engine == Engine::Null {
             (Method::Null, workers.min(host::cores() as u64).min(descriptors), descriptors, u64::MAX)
         } else if uses_uring {
@@ -173,6 +179,18 @@ fn check_uring_applies(phases: &[&BoundPhase]) -> Result<(), Diagnostic> {
             .at(&phase.stream_span, "this takes blocking calls"),
     };
     Err(error.help("use `--engine auto`"))
+}
+
+/// Whether the event loops can serve their own connections to a store, without adding to any request's latency.
+fn can_read_locally(phase: &BoundPhase, workers: u64, descriptors: u64) -> bool {
+    let cores = host::cores() as u64;
+    let only_reads = phase.verb == Verb::Read && phase.decode == Decode::None && phase.preprocess.is_none();
+    let has_timers = phase.rate.is_some() || phase.think.is_some() || phase.service.is_some();
+    // The deep queues of a few workers would be left to a few cores.
+    let uses_all_cores = phase.depth == 1 || workers >= cores;
+    // A worker may also have a shared connection for `HEAD`, and each event loop's runtime takes a few descriptors.
+    let has_descriptors = descriptors >= 2 * workers + 4 * cores;
+    only_reads && !has_timers && uses_all_cores && has_descriptors
 }
 
 /// The number of rings worth using. Direct reads take little CPU, and splitting a rank's queue over rings takes more.

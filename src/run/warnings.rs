@@ -181,7 +181,7 @@ fn cached(record: &Record, result: &PhaseResult, other_users: OtherUsers) -> Opt
             None
         }
         Verb::Read if !phase.moves_no_bytes => cached_reads(record),
-        Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered, which only root can empty".into()),
+        Verb::Stat | Verb::Read => Some("the kernel's inode cache may have answered".into()),
         Verb::List => cached_listing(record, other_users),
         Verb::Delete | Verb::Mkdir | Verb::Rename => None,
         Verb::Write => (!phase.times_syncs() && phase.io != Io::Direct)
@@ -248,7 +248,7 @@ fn client_bound(
     }
     let has_dedicated_threads = (concurrent_activity == ConcurrentActivity::Alone || result.turns.is_some())
         && result.store.is_none()
-        && thread_layout.method != Method::Async;
+        && !matches!(thread_layout.method, Method::Async { .. });
     let threads = if has_dedicated_threads { thread_layout.threads() } else { u64::MAX };
     let of_host = |host: &HostResult| {
         let busy = is_busy(host.cpu_seconds, result.seconds, threads.min(host.cores as u64), result.au)?;

@@ -188,7 +188,11 @@ pub enum Method {
     },
     Mmap,
     /// Tasks that talk to a store.
-    Async,
+    Async {
+        /// Whether reads may run on the event loop's thread. That thread must then have no other work, and need no timer
+        /// that is finer than a millisecond.
+        reads_locally: bool,
+    },
     Null,
 }
 
@@ -198,7 +202,7 @@ impl Method {
             Self::Uring => "uring",
             Self::Threads { .. } => "threads",
             Self::Mmap => "mmap",
-            Self::Async => "async",
+            Self::Async { .. } => "async",
             Self::Null => "null",
         }
     }
@@ -214,7 +218,7 @@ impl Method {
                 Box::new(listing::Lister::new(accesses, workers, helpers)?)
             }
             Self::Threads { helpers } => Box::new(threads::Threads::new(accesses, workers, helpers)?),
-            Self::Async => Box::new(remote::Remote::new(accesses, workers)),
+            Self::Async { reads_locally } => Box::new(remote::Remote::new(accesses, workers, reads_locally)?),
             Self::Null => Box::new(null::Null(threads::Threads::new(accesses, workers, 0)?)),
             Self::Mmap => Box::new(mapped::Mapped::new(accesses, workers)),
         })

@@ -10,6 +10,7 @@ use super::client::Client;
 use super::fault::{Cause, Fault};
 use super::metrics::{AttemptRecord, SizeClass};
 use super::progress::UploadProgress;
+use super::runtime::with_shared_runtime;
 use super::store::Attempt;
 use crate::base::human;
 
@@ -178,7 +179,7 @@ impl<'a> Attempts<'a> {
             return Duration::ZERO;
         }
         let is_first = !std::mem::replace(&mut self.has_renewed_credentials, true);
-        let renewal = self.client.store().renew_credentials(self.start);
+        let renewal = with_shared_runtime(self.client.store().renew_credentials(self.start));
         let have_changed = tokio::time::timeout(self.client.connection().timeout, renewal).await.unwrap_or(false);
         if have_changed && self.client.retries > 0 {
             fault.cause = Cause::ExpiredCredentials;

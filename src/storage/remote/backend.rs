@@ -3,26 +3,30 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, Thread};
+use std::task::Waker;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
 use super::client::Client;
+use super::local::LocalRuntime;
 use super::reader::Reader;
 use super::runtime::spawn_in;
 use super::upload::Upload;
 use crate::storage::file::not_open;
 use crate::storage::kept_files::{KeptFile, restore};
-use crate::storage::{Access, Backend, Buffer, Completion, Request, Tag, Transfer};
+use crate::storage::{Access, Backend, Buffer, Completion, Request, Tag, Transfer, park, unparker};
 
 pub struct Remote {
     accesses: Vec<Access>,
     files: Vec<Option<File>>,
     /// Dropping the set cancels the tasks, which aborts their uploads.
     tasks: JoinSet<()>,
-    owner: Arc<(Sender<Report>, Thread)>,
+    /// If this is set, reads run on the event loop's thread.
+    local: Option<LocalRuntime>,
+    owner: Arc<(Sender<Report>, Waker)>,
     done: Receiver<Report>,
 }
 
@@ -49,22 +53,41 @@ impl From<io::Result<u64>> for TaskOutput {
 }
 
 impl Remote {
-    pub fn new(accesses: Vec<Access>, workers: usize) -> Self {
+    /// `reads_locally` allows reads on the calling thread, if the store gains from that.
+    pub fn new(accesses: Vec<Access>, workers: usize, reads_locally: bool) -> io::Result<Self> {
+        let has_local_reads =
+            |access: &Access| access.directory.object(".").is_some_and(|(client, _)| client.store().has_local_reads());
+        let local = (reads_locally && accesses.iter().all(has_local_reads)).then(LocalRuntime::new).transpose()?;
         let (report, done) = mpsc::channel();
-        let owner = Arc::new((report, thread::current()));
-        Self { accesses, files: vec![None; workers], tasks: JoinSet::new(), owner, done }
+        let owner = Arc::new((report, local.as_ref().map_or_else(unparker, LocalRuntime::waker)));
+        Ok(Self { accesses, files: vec![None; workers], tasks: JoinSet::new(), local, owner, done })
     }
 
-    fn start(&mut self, tag: Tag, work: impl Future<Output = TaskOutput> + Send + 'static) -> Option<Completion> {
+    /// Wraps `work` in a task that reports its completion to this back end.
+    fn task<F: Future<Output = TaskOutput>>(&self, tag: Tag, work: F) -> impl Future<Output = ()> + use<F> {
         let owner = self.owner.clone();
-        let task = async move {
-            let outcome = std::panic::AssertUnwindSafe(work).catch_unwind().await;
+        // A combinator holds the large future once, where an `async` block would hold it twice.
+        std::panic::AssertUnwindSafe(work).catch_unwind().map(move |outcome| {
             let TaskOutput { result, buffer, file } =
                 outcome.unwrap_or_else(|_| Err(io::Error::other("the store's client has panicked")).into());
             _ = owner.0.send((Completion { tag, result, buffer }, file));
-            owner.1.unpark();
-        };
+            owner.1.wake_by_ref();
+        })
+    }
+
+    fn start(&mut self, tag: Tag, work: impl Future<Output = TaskOutput> + Send + 'static) -> Option<Completion> {
+        let task = self.task(tag, work);
         spawn_in(&mut self.tasks, task);
+        None
+    }
+
+    fn start_read(&mut self, tag: Tag, reader: Arc<Reader>, transfer: Transfer, is_kept: bool) -> Option<Completion> {
+        // An empty read is a `HEAD`, which goes over the shared connections.
+        if self.local.is_none() || transfer.len == 0 {
+            return self.start(tag, read(reader, transfer, is_kept));
+        }
+        let task = Box::pin(self.task(tag, read(reader, transfer, is_kept)));
+        self.local.as_mut()?.spawn(task);
         None
     }
 }
@@ -159,7 +182,7 @@ impl Backend for Remote {
             (Request::Close { .. }, None) => at_once(Ok(0)),
             (_, None) => at_once(Err(not_open())),
             (Request::Transfer(transfer), Some(File::Read(reader))) => {
-                self.start(tag, read(reader, transfer, access.keeps_bytes))
+                self.start_read(tag, reader, transfer, access.keeps_bytes)
             }
             (Request::Transfer(transfer), Some(File::Write(upload))) => self.start(tag, write(upload, transfer)),
             (Request::Sync { .. }, _) => at_once(Ok(0)),
@@ -179,5 +202,24 @@ impl Backend for Remote {
             }
             done.push(completion);
         }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if let Some(local) = &mut self.local {
+            local.run(Some(Duration::ZERO));
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        match &mut self.local {
+            Some(local) => local.run(timeout),
+            None => park(timeout),
+        }
+        Ok(())
+    }
+
+    fn waker(&self) -> Waker {
+        self.owner.1.clone()
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -14,6 +14,7 @@ use super::fault::{Cause, Fault};
 use crate::base::histogram;
 use crate::base::units::Nanos;
 
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 static ALL_RETRIES: AtomicU64 = AtomicU64::new(0);
 static ALL_THROTTLED: AtomicU64 = AtomicU64::new(0);
 
@@ -141,11 +142,17 @@ pub(super) struct AttemptRecord<'a> {
     pub verify_tls: bool,
 }
 
+/// The counts of some threads. The alignment keeps two shards off one cache line.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Shard(Mutex<Option<Box<StoreCounts>>>);
+
 #[derive(Debug, Default)]
 pub struct RequestMetrics {
-    counts: Mutex<StoreCounts>,
-    /// When the phase's `duration` ends.
-    deadline: Mutex<Option<Instant>>,
+    /// Each thread counts in one shard, so that the threads seldom wait for one another.
+    shards: [Shard; 32],
+    /// When the phase's `duration` ends, in nanoseconds after `EPOCH`. It is 0 without a `duration`.
+    deadline: AtomicU64,
     /// Each phase starts with a whole round of the endpoints, so that its requests divide evenly.
     pub(super) turns: RoundRobin,
 }
@@ -200,20 +207,27 @@ impl StoreCounts {
 
 impl RequestMetrics {
     fn note<T>(&self, change: impl FnOnce(&mut StoreCounts) -> T) -> T {
-        change(&mut self.counts.lock().unwrap_or_else(PoisonError::into_inner))
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+        let shard = &self.shards[THREAD.with(|thread| thread % self.shards.len())];
+        change(shard.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
     }
 
     /// Reads that go on long after `deadline` are abandoned.
     pub fn set_deadline(&self, deadline: Option<Instant>) {
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+        let nanos = |time: Instant| time.saturating_duration_since(*EPOCH).as_nanos().clamp(1, u64::MAX.into()) as u64;
+        self.deadline.store(deadline.map_or(0, nanos), Relaxed);
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner)
+        let nanos = self.deadline.load(Relaxed);
+        (nanos > 0).then(|| *EPOCH + Duration::from_nanos(nanos))
     }
 
     pub fn counts(&self) -> StoreCounts {
-        self.note(|counts| counts.clone())
+        let shards =
+            self.shards.iter().filter_map(|shard| shard.0.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        shards.fold(StoreCounts::default(), |total, counts| total.plus(*counts))
     }
 
     pub(super) fn attempt(&self, AttemptRecord { route, time, size, fault, verify_tls }: AttemptRecord) {

@@ -1,7 +1,8 @@
 //! Object stores and HDFS.
 //!
 //! A `store` makes single attempts. A `client` repeats and counts them, an `upload` cuts writes into
-//! parts, and the `backend` serves the engine. All of it runs on one `runtime`. The stores are `cloud` and `hdfs`.
+//! parts, and the `backend` serves the engine. All of it runs on one shared `runtime`, except that plain
+//! reads from S3 may run on a `local` runtime. The stores are `cloud` and `hdfs`.
 
 // Without the feature `s3`, the parts that only cloud stores use are idle.
 #![cfg_attr(not(feature = "s3"), allow(dead_code))]
@@ -18,6 +19,7 @@ mod fault;
 mod fence;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+mod local;
 #[cfg(test)]
 pub mod memory;
 mod metrics;

@@ -33,6 +33,17 @@ pub fn spawn_in<T: Send + 'static>(tasks: &mut JoinSet<T>, work: impl Future<Out
     tasks.spawn_on(work, runtime().handle());
 }
 
+/// Runs `work` in the calling task, but leaves its sockets, timers and tasks to the shared runtime. A task on a local
+/// runtime needs this for any work that may open a connection that other threads will use.
+pub async fn with_shared_runtime<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    std::future::poll_fn(|context| {
+        let _inside = runtime().enter();
+        work.as_mut().poll(context)
+    })
+    .await
+}
+
 /// Blocks on `work`. Unlike `Runtime::block_on`, this can give up, and it also works inside a caller's runtime.
 fn drive<T>(work: impl Future<Output = T>, gives_up: impl Fn() -> bool) -> Option<T> {
     let (_inside, waker, mut work) = (runtime().enter(), unparker(), pin!(work));

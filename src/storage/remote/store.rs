@@ -46,6 +46,11 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// Whether the store's reads gain from a [local runtime](super::local), and are safe on one.
+    fn has_local_reads(&self) -> bool {
+        false
+    }
+
     /// Fetches the credentials from their source again. Returns whether they have changed after the time `since`.
     async fn renew_credentials(&self, _since: Instant) -> bool {
         false

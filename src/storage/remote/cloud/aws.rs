@@ -3,11 +3,12 @@
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredentialProvider};
 
 use super::aws_credentials::Source;
 use super::aws_signer::Signer;
 use super::bucket::{Bucket, Cloud};
+use super::direct::DirectBucket;
 use super::transport::{Transport, is_address, no_retries};
 use crate::base::diagnostic::Diagnostic;
 use crate::lang::spec::{Connection, Encryption};
@@ -22,6 +23,10 @@ impl Bucket for AmazonS3 {
     async fn current_secret(&self) -> object_store::Result<String> {
         let keys = self.credentials().get_credential().await?;
         Ok([&keys.key_id, &keys.secret_key].into_iter().chain(&keys.token).cloned().collect())
+    }
+
+    fn aws_credentials(&self) -> Option<&AwsCredentialProvider> {
+        Some(self.credentials())
     }
 }
 
@@ -59,7 +64,10 @@ pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnosti
         .with_skip_signature(true)
         .with_disable_bulk_delete(true)
         .with_retry(no_retries());
-    Cloud::new(endpoints, connection, move || {
+    let direct_bucket = |url: &String| DirectBucket::new(url, transport.tls(), &region, requester_pays);
+    let direct_buckets: Option<Vec<_>> = bucket_urls.iter().map(direct_bucket).collect();
+    let is_signed = !matches!(source, Source::Anonymous);
+    let cloud = Cloud::new(endpoints, connection, move || {
         let credentials = source.provider(&region, &transport)?;
         let build = |url: &String| {
             let builder = builder.clone().with_endpoint(url);
@@ -80,7 +88,15 @@ pub fn connect(bucket: &str, connection: &Connection) -> Result<Cloud, Diagnosti
                 .build()
         };
         bucket_urls.iter().map(build).collect()
-    })
+    })?;
+    // The reads of S3 Express and of SSE-C need more headers, which only the library's path adds.
+    if let Some(buckets) = direct_buckets
+        && !is_directory_bucket
+        && connection.encryption != Some(Encryption::Customer)
+    {
+        cloud.allow_direct_reads(buckets, is_signed);
+    }
+    Ok(cloud)
 }
 
 /// The zone of a directory bucket (S3 Express), whose name has the form `NAME--ZONE--x-s3`.

@@ -2,31 +2,40 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use std::time::{Instant, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use object_store::aws::AwsCredentialProvider;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{GetOptions, MultipartId, ObjectStore, ObjectStoreExt};
 
+use super::direct::DirectBucket;
 use super::odd_keys::{self, IsListing};
 use super::transport;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::lang::spec::Connection;
+use crate::storage::remote::attempts::CURRENT;
 use crate::storage::remote::fault::{Cause, Fault};
+use crate::storage::remote::local;
 use crate::storage::remote::profile::unset;
-use crate::storage::remote::runtime::wait_for;
+use crate::storage::remote::runtime::{wait_for, with_shared_runtime};
 use crate::storage::remote::store::{Attempt, Entry, Object, Pages, Parts, Store};
 
 #[async_trait]
 pub trait Bucket: ObjectStore + MultipartStore + PaginatedListStore {
     /// Fetches the credentials if needed, and returns a text that differs whenever they do.
     async fn current_secret(&self) -> object_store::Result<String>;
+
+    /// The source of the keys that sign requests to S3.
+    fn aws_credentials(&self) -> Option<&AwsCredentialProvider> {
+        None
+    }
 }
 
 /// The bucket as each endpoint serves it.
@@ -41,6 +50,8 @@ struct Shared {
     /// Builds the buckets anew. That is the only way to make the library forget a token that has not expired yet.
     build: Box<dyn Fn() -> object_store::Result<Buckets> + Send + Sync>,
     renewal: tokio::sync::Mutex<Renewal>,
+    /// The bucket at each endpoint for direct reads, and whether those reads are signed.
+    direct: OnceLock<(Vec<DirectBucket>, bool)>,
 }
 
 struct Renewal {
@@ -81,7 +92,18 @@ impl Cloud {
                 };
         }
         let renewal = Renewal { secret, checked_at: None, changed_at: None }.into();
-        Ok(Self(Arc::new(Shared { endpoints, buckets: buckets.into(), build: Box::new(build), renewal })))
+        Ok(Self(Arc::new(Shared {
+            endpoints,
+            buckets: buckets.into(),
+            build: Box::new(build),
+            renewal,
+            direct: OnceLock::new(),
+        })))
+    }
+
+    /// Lets reads on a local runtime bypass the library.
+    pub fn allow_direct_reads(&self, buckets: Vec<DirectBucket>, are_signed: bool) {
+        _ = self.0.direct.set((buckets, are_signed));
     }
 
     fn at(&self, endpoint_index: usize) -> Arc<dyn Bucket> {
@@ -102,6 +124,10 @@ impl Store for Cloud {
 
     fn host_to_look_up(&self, endpoint: &str) -> Option<(String, u16)> {
         transport::host_to_look_up(endpoint)
+    }
+
+    fn has_local_reads(&self) -> bool {
+        self.0.direct.get().is_some()
     }
 
     async fn renew_credentials(&self, since: Instant) -> bool {
@@ -162,7 +188,22 @@ impl Object for (Cloud, Path) {
         endpoint_index: usize,
         range: Range<u64>,
     ) -> Attempt<(u64, BoxStream<'static, Attempt<Bytes>>)> {
-        let answer = self.0.at(endpoint_index).get_opts(&self.1, GetOptions::new().with_range(Some(range))).await?;
+        let (cloud, path) = self;
+        let bucket = cloud.at(endpoint_index);
+        if local::is_current()
+            && let Some((direct, is_signed)) = cloud.0.direct.get()
+            && let Ok(server) = CURRENT.try_with(|attempt| attempt.server.clone())
+            && let Some(address) = direct[endpoint_index].address_of(&server)
+            && !path.as_ref().contains(odd_keys::ESCAPE)
+        {
+            let credentials = match bucket.aws_credentials().filter(|_| *is_signed) {
+                Some(source) => Some(with_shared_runtime(source.get_credential()).await?),
+                None => None,
+            };
+            let (end, body) = direct[endpoint_index].get((server, address), credentials, path.as_ref(), range).await?;
+            return Ok((end, body.boxed()));
+        }
+        let answer = with_shared_runtime(bucket.get_opts(path, GetOptions::new().with_range(Some(range)))).await?;
         Ok((answer.range.end, answer.into_stream().err_into().boxed()))
     }
 }

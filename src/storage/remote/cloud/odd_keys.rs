@@ -12,10 +12,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::storage::remote::fault::{Cause, Fault};
 use crate::storage::remote::store::Attempt;
 
-const ESCAPE: &str = "␛";
+pub const ESCAPE: &str = "␛";
 const ESCAPE_IN_URL: &str = "%E2%90%9B";
 /// The characters of a key that a URL must encode, by the rules of S3's signatures.
-const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
+pub const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
 /// Marks a request whose response is a listing.
 #[derive(Clone)]

@@ -28,6 +28,7 @@ use crate::storage::remote::profile::unset;
 use crate::storage::remote::progress::{Ports, UploadProgress};
 use crate::storage::remote::store::Attempt;
 
+pub const USER_AGENT: &str = concat!("wlrun/", env!("CARGO_PKG_VERSION"));
 /// An upload of more bytes than this has its progress watched.
 const MAX_UNWATCHED_UPLOAD: usize = 64 << 10;
 /// A watched upload is handed to the HTTP client in pieces of this size.
@@ -74,7 +75,7 @@ fn client_builder(tls: &ClientConfig) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .http1_only()
         .redirect(reqwest::redirect::Policy::none())
-        .user_agent(concat!("wlrun/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .tls_backend_preconfigured(tls.clone());
     // The kernel would otherwise end a slow upload after 30 s, whatever the storage's `timeout` is.
     crate::base::os::without_tcp_user_timeout(builder)
@@ -110,11 +111,15 @@ pub fn is_address(host: &str) -> bool {
     host.starts_with('[') || host.parse::<IpAddr>().is_ok()
 }
 
+pub fn has_proxy(uri: &Uri) -> bool {
+    Matcher::from_env().intercept(uri).is_some()
+}
+
 /// The host name and the port of an endpoint. There is none if the URL holds an address, or if a proxy applies to it.
 pub fn host_to_look_up(endpoint: &str) -> Option<(String, u16)> {
     let uri: Uri = endpoint.parse().ok()?;
     let host = uri.host()?;
-    let is_direct = !is_address(host) && Matcher::from_env().intercept(&uri).is_none();
+    let is_direct = !is_address(host) && !has_proxy(&uri);
     is_direct.then(|| (host.to_ascii_lowercase(), port_of(&uri)))
 }
 
@@ -136,6 +141,10 @@ impl Transport {
             for_tokens,
             pools: RwLock::default(),
         })))
+    }
+
+    pub fn tls(&self) -> &ClientConfig {
+        &self.0.tls
     }
 
     /// Starts a client that connects to one address. It still checks the certificate against the endpoint's name.
