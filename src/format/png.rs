@@ -76,11 +76,6 @@ impl Picture {
     }
 
     fn render(&self, generated: &GeneratedFile) -> Vec<u8> {
-        let mut noise = vec![0; (self.lines_len() + self.len - self.least_len()) as usize];
-        generated.generator.fill(0, &mut noise);
-        let (lines, spare) = noise.split_at_mut(self.lines_len() as usize);
-        lines.iter_mut().step_by((1 + self.width * self.channels) as usize).for_each(|filter| *filter %= 5);
-
         let mut out = Vec::with_capacity(self.len as usize);
         out.extend(MAGIC);
         chunk(&mut out, b"IHDR", |out| {
@@ -88,20 +83,34 @@ impl Picture {
             out.extend([8, if self.channels == 3 { 2 } else { 0 }, 0, 0, 0]);
         });
         // A private chunk, which decoders pass over, makes up the size.
-        chunk(&mut out, b"paDd", |out| out.extend_from_slice(spare));
+        chunk(&mut out, b"paDd", |out| _ = append_noise(out, generated, self.lines_len(), self.len - self.least_len()));
         chunk(&mut out, b"IDAT", |out| {
             out.extend([0x78, 0x01]);
-            let blocks = lines.chunks(MAX_BLOCK as usize);
-            for (left, block) in (0..blocks.len()).rev().zip(blocks) {
-                out.push(u8::from(left == 0));
-                out.extend([block.len() as u16, !(block.len() as u16)].iter().flat_map(|len| len.to_le_bytes()));
-                out.extend_from_slice(block);
+            let line_len = 1 + self.width * self.channels;
+            let mut checksum = simd_adler32::Adler32::new();
+            // Each block is finished while it is still in the CPU's cache.
+            for start in (0..self.lines_len()).step_by(MAX_BLOCK as usize) {
+                let len = (self.lines_len() - start).min(MAX_BLOCK);
+                out.push(u8::from(start + len == self.lines_len()));
+                out.extend([len as u16, !(len as u16)].iter().flat_map(|len| len.to_le_bytes()));
+                let block = append_noise(out, generated, start, len);
+                let first_filter = start.next_multiple_of(line_len) - start;
+                block.iter_mut().skip(first_filter as usize).step_by(line_len as usize).for_each(|filter| *filter %= 5);
+                checksum.write(block);
             }
-            out.extend(simd_adler32::adler32(&&*lines).to_be_bytes());
+            out.extend(checksum.finish().to_be_bytes());
         });
         out.extend(END);
         out
     }
+}
+
+/// Appends `len` bytes of the file's payload from `offset` on, and returns those bytes.
+fn append_noise<'a>(out: &'a mut Vec<u8>, generated: &GeneratedFile, offset: u64, len: u64) -> &'a mut [u8] {
+    let start = out.len();
+    out.resize(start + len as usize, 0);
+    generated.generator.fill(offset, &mut out[start..]);
+    &mut out[start..]
 }
 
 fn chunk(out: &mut Vec<u8>, kind: &[u8; 4], data: impl FnOnce(&mut Vec<u8>)) {
