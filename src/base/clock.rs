@@ -34,7 +34,7 @@ impl Clock for RealClock {
     }
 }
 
-/// Each request reads the clock twice, and `Instant` would add a tenth to the engine's own cost.
+/// Without a reliable TSC, each request reads this clock twice, and `Instant` would add a tenth to the engine's cost.
 #[inline]
 pub fn monotonic_time() -> Nanos {
     let time = clock_gettime(ClockId::Monotonic);

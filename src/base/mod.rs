@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod diagnostic;
 pub mod dynamic_library;
+pub mod fast_clock;
 pub mod histogram;
 pub mod host;
 pub mod human;

@@ -120,7 +120,7 @@ impl EventLoop {
         let resources = &mut self.resources;
         resources.backend.reap(&mut self.completions);
         state.mailboxes.event_loops[self.index as usize].take(&mut self.mail);
-        resources.now = state.context.clock.now();
+        resources.now = resources.clock.exactly_now(&*state.context.clock);
         resources.cpu.used_in_turn = Nanos::ZERO;
         if !self.is_capped && (state.halted() == Halt::Capped || (state.steps == 0 && resources.now >= state.deadline))
         {

@@ -122,9 +122,14 @@ impl Rank {
     /// Claims the next unit, and returns it with the position of its first sample.
     #[inline]
     pub fn claim(&self) -> Option<(u64, u64)> {
-        let window = self.window.as_ref().map(locked);
-        let unit = Some(self.next_unit.fetch_add(1, Relaxed)).filter(|unit| *unit < self.share.units)?;
-        let Some(mut window) = window else { return Some((unit, 0)) };
+        let next_unit = || Some(self.next_unit.fetch_add(1, Relaxed)).filter(|unit| *unit < self.share.units);
+        let Some(window) = &self.window else { return Some((next_unit()?, 0)) };
+        // Equal units need no lock, because a unit's position follows from its number.
+        if let Some(samples) = self.share.list.each(Measure::Samples) {
+            return next_unit().map(|unit| (unit, unit * samples));
+        }
+        let mut window = locked(window);
+        let unit = next_unit()?;
         let position = window.claimed;
         window.claimed += self.share.list.amount_in(Measure::Samples, unit);
         Some((unit, position))
@@ -142,6 +147,7 @@ impl Rank {
     /// Lets a worker start on `samples` more, from `position` on. If the window is full, the worker
     /// is woken when it opens. A worker with a sample under way passes `None` and is never held up,
     /// since the accelerator may be waiting for just that sample.
+    #[inline]
     pub fn admit(&self, samples: u64, position: u64, worker: Option<Address>) -> bool {
         self.window_at(position).is_none_or(|window| locked(window).admit(samples, position, worker))
     }
@@ -153,6 +159,7 @@ impl Rank {
     }
 
     /// Records that samples became ready at `time`. Returns true if the stepper must be woken.
+    #[inline]
     pub fn deliver(&self, samples: u64, position: u64, time: Nanos) -> bool {
         self.window_at(position).is_some_and(|window| locked(window).deliver(samples, position, time))
     }

@@ -9,6 +9,7 @@ use super::cpu::LoopCpu;
 use super::page_cache::{PageAccess, PageCounts};
 use super::stats::Distributions;
 use super::traffic::Touch;
+use crate::base::fast_clock::FastClock;
 use crate::base::units::Nanos;
 use crate::monitor::Meter;
 use crate::storage::{Backend, Buffer};
@@ -21,7 +22,8 @@ pub struct LoopResources {
     pub touches: Vec<Touch>,
     /// For each member: the requests that the model of the page cache has not seen yet, and its counts this epoch.
     pub page_accesses: Vec<(Vec<PageAccess>, PageCounts)>,
-    /// The latest reading of the clock. It is cached because a reading costs a twentieth of a cached request.
+    pub clock: FastClock,
+    /// The latest reading of the clock.
     pub now: Nanos,
     pub timers: BinaryHeap<Reverse<(Nanos, u32)>>,
     pub runnable: Runnable,
@@ -29,6 +31,8 @@ pub struct LoopResources {
     /// Scratch space for a file's name.
     pub name: String,
     pub meter: Arc<Meter>,
+    /// The free buffers. A blocking back end needs only the latest.
+    latest_buffer: Option<Buffer>,
     buffers: Vec<Buffer>,
     /// Whether the limit on open files leaves fewer file slots than workers. If so, a worker that has nothing in flight
     /// closes its file.
@@ -70,12 +74,14 @@ impl LoopResources {
             distributions: vec![Distributions::new(); members],
             touches: Vec::new(),
             page_accesses: (0..members).map(|_| Default::default()).collect(),
+            clock: FastClock::default(),
             now: Nanos::ZERO,
             timers: BinaryHeap::new(),
             runnable: Runnable { queue: VecDeque::new(), is_queued: vec![false; workers] },
             cpu: LoopCpu::default(),
             name: String::new(),
             meter: Arc::default(),
+            latest_buffer: None,
             buffers: Vec::new(),
             slots_are_scarce: file_slots < workers,
             free_slots: file_slots,
@@ -84,12 +90,17 @@ impl LoopResources {
     }
 
     /// Reuses the most recently returned buffer, which is the likeliest to be in the CPU's cache.
+    #[inline(always)]
     pub fn take_buffer(&mut self, len: usize) -> io::Result<Buffer> {
-        self.buffers.pop().filter(|buffer| buffer.len() >= len).map_or_else(|| Buffer::new(len), Ok)
+        let buffer = self.latest_buffer.take().or_else(|| self.buffers.pop());
+        buffer.filter(|buffer| buffer.len() >= len).map_or_else(|| Buffer::new(len), Ok)
     }
 
+    #[inline(always)]
     pub fn return_buffer(&mut self, buffer: Buffer) {
-        self.buffers.push(buffer);
+        if let Some(earlier) = self.latest_buffer.replace(buffer) {
+            self.buffers.push(earlier);
+        }
     }
 
     /// Takes a file slot and returns true. If no slot is free, queues the worker to run again when one is.

@@ -96,6 +96,20 @@ impl Counters {
 /// Longer latencies are recorded as this value, which is about five hours.
 const MAX_LATENCY: u64 = 1 << 44;
 
+/// Consecutive requests of one size.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct SizeRun {
+    len: u64,
+    requests: u64,
+    fastest: Nanos,
+}
+
+impl SizeRun {
+    fn empty(len: u64) -> Self {
+        Self { len, requests: 0, fastest: Nanos::MAX }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distributions {
     #[serde(with = "histogram")]
@@ -111,10 +125,12 @@ pub struct Distributions {
     /// The latency of the turns of a `mix` or an `each`. Only the first member records it.
     #[serde(with = "histogram")]
     pub turn_latency: Histogram<u64>,
-    /// Request sizes, for percentiles. Most sizes are equal, so a run of equal sizes is recorded only when it ends.
+    /// Most sizes are equal, so a run of equal sizes enters the other fields only when it ends. Those fields are
+    /// therefore complete only in a total that was built with `add`.
+    latest_sizes: SizeRun,
+    /// Request sizes, for percentiles.
     #[serde(with = "histogram")]
     sizes: Histogram<u64>,
-    latest_sizes: (u64, u64),
     /// Entry `n` counts the requests of more than `2^(n-1)` and up to `2^n` bytes.
     pub request_sizes: [u64; 32],
     /// The shortest latency among the requests in each entry of `request_sizes`.
@@ -137,7 +153,7 @@ impl Distributions {
             sync_time: Nanos::ZERO,
             turn_latency: histogram::growing(),
             sizes: histogram::growing(),
-            latest_sizes: (0, 0),
+            latest_sizes: SizeRun::empty(0),
             request_sizes: [0; 32],
             fastest: [Nanos::MAX; 32],
             timeline: Timeline::new(),
@@ -148,20 +164,29 @@ impl Distributions {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record_request(&mut self, len: u64, latency: Nanos) {
         self.request_latency.saturating_record(latency.get());
+        if len != self.latest_sizes.len {
+            let ended = std::mem::replace(&mut self.latest_sizes, SizeRun::empty(len));
+            self.record_sizes(ended);
+        }
+        self.latest_sizes.requests += 1;
+        self.latest_sizes.fastest = self.latest_sizes.fastest.min(latency);
+    }
+
+    #[inline(never)]
+    fn record_sizes(&mut self, SizeRun { len, requests, fastest }: SizeRun) {
+        if requests == 0 {
+            return;
+        }
         let power = len.next_power_of_two().ilog2() as usize;
-        self.request_sizes[power] += 1;
-        self.fastest[power] = self.fastest[power].min(latency);
+        self.request_sizes[power] += requests;
+        self.fastest[power] = self.fastest[power].min(fastest);
         self.smallest_request = self.smallest_request.min(len);
         self.largest_request = self.largest_request.max(len);
-        self.requested_bytes += u128::from(len);
-        if len != self.latest_sizes.0 {
-            let (size, count) = std::mem::replace(&mut self.latest_sizes, (len, 0));
-            _ = self.sizes.record_n(size, count);
-        }
-        self.latest_sizes.1 += 1;
+        self.requested_bytes += u128::from(len) * u128::from(requests);
+        _ = self.sizes.record_n(len, requests);
     }
 
     pub fn record_sync(&mut self, latency: Nanos) {
@@ -176,8 +201,7 @@ impl Distributions {
         (requests > 0).then(|| times.sum::<f64>() / requests as f64)
     }
 
-    /// The request size at a quantile, within 1%. Call this on a total built with `add`, which includes the last run of
-    /// sizes.
+    /// The request size at a quantile, within 1%.
     pub fn size_at(&self, quantile: f64) -> u64 {
         self.sizes.lowest_equivalent(self.sizes.value_at_quantile(quantile)).max(self.smallest_request)
     }
@@ -193,7 +217,7 @@ impl Distributions {
         self.timeline.add(&other.timeline);
         self.slow.add(&other.slow);
         self.fastest.iter_mut().zip(other.fastest).for_each(|(fastest, other)| *fastest = other.min(*fastest));
-        _ = self.sizes.record_n(other.latest_sizes.0, other.latest_sizes.1);
+        self.record_sizes(other.latest_sizes);
         self.request_sizes.iter_mut().zip(other.request_sizes).for_each(|(count, other)| *count += other);
         self.smallest_request = self.smallest_request.min(other.smallest_request);
         self.largest_request = self.largest_request.max(other.largest_request);

@@ -17,6 +17,7 @@ use super::stats::Distributions;
 use super::stepper::{RankSteps, Stepped};
 use super::thread_layout::ThreadLayout;
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::fast_clock::FastClock;
 use crate::base::host;
 use crate::base::supervise::{self, Cancel, GRACE, TICK, catch_panic};
 use crate::base::units::{Bytes, Nanos};
@@ -261,6 +262,7 @@ impl IoThread {
         self.mailboxes.event_loops[self.index as usize].set_waker(backend.waker());
         let mut event_loop =
             EventLoop::new(self.index as usize, workers, phase, backend, self.thread_layout.file_slots_of(self.index));
+        event_loop.resources.clock = FastClock::with_counter();
         event_loop.resources.meter = self.context.hooks.meters.event_loops[self.index as usize].clone();
         _ = report.send(Event::Started(Ok(())));
         for state in states {

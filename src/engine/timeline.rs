@@ -46,7 +46,7 @@ impl Timeline {
         (time.get() >> self.shift) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, time: Nanos, bytes: Bytes) {
         if self.bin_at(time) >= self.bins.len() {
             self.reach(time);

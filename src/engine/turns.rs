@@ -241,7 +241,7 @@ impl WorkerSlot {
                     NextOperation::Run { member, unit } => {
                         self.busy = Some(member);
                         *running = unit;
-                        *start = state.context.clock.now();
+                        *start = resources.clock.now(&*state.context.clock);
                         workers[member].assignment = Assignment::Unit { unit, position: 0 };
                         resources.runnable.push(first + member as u32);
                     }

@@ -18,7 +18,7 @@ pub struct Window {
     buffer: Option<ShuffleBuffer>,
     /// The samples that will be read. The last of them drains the buffer, and ends a partial last batch.
     samples: u64,
-    /// The samples in the units that were claimed.
+    /// The samples in the units that were claimed, if the units differ in size.
     pub claimed: u64,
     /// The samples that workers have started on, and how many they may start on.
     pub admitted: u64,
@@ -102,6 +102,15 @@ impl Window {
         let end = next + samples;
         self.ready += samples;
         self.last_ready_at = self.last_ready_at.max(time);
+        // Most samples only add to the next batch, and leave it unfinished.
+        if self.buffer.is_none()
+            && end <= self.end_of(self.ready_batches + 1)
+            && let needed = self.end_of(self.ready_batches + 1) - self.end_of(self.ready_batches)
+            && let Some(filled) = self.filling.front_mut().filter(|filled| **filled + samples < needed)
+        {
+            *filled += samples;
+            return !self.ready_times.is_empty() && std::mem::take(&mut self.accelerator_waits);
+        }
         while next < end {
             let waiting_batch = self.buffer.map_or(next, |buffer| buffer.given_after(next)) / self.batch;
             let index = (waiting_batch - self.ready_batches) as usize;

@@ -145,11 +145,16 @@ impl Extent {
 
     /// The request that starts at `offset`.
     pub fn slice(&self, offset: u64, largest: u64) -> Slice {
+        self.slice_after(if offset == self.start { (0, 0) } else { self.before(offset) }, offset, largest)
+    }
+
+    /// Like `slice`, for a caller who knows the payload bytes and the complete samples `before` the offset.
+    #[inline(always)]
+    pub fn slice_after(&self, before: (u64, u64), offset: u64, largest: u64) -> Slice {
         let end = self.end.min(offset.saturating_add(largest));
         if let Arrival::Joined(members) = &self.arrival {
             return members.slice(offset, end - offset);
         }
-        let before = if offset == self.start { (0, 0) } else { self.before(offset) };
         let after = match self.arrival {
             _ if end < self.end => self.before(end),
             Arrival::Later => (self.payload, 0),

@@ -43,6 +43,8 @@ pub struct Cursor {
     /// The range that is being requested, and the piece's next ranges, last first.
     extent: Extent,
     extents: Vec<Extent>,
+    /// The payload bytes and the complete samples of `extent` that lie before the current request.
+    extent_done: (u64, u64),
     progress: Progress,
     /// What remains of a request that was split in two, while its first part is the current operation.
     rest_of_split: Option<NonZeroU64>,
@@ -63,6 +65,19 @@ impl Cursor {
     #[inline]
     pub fn op(&self) -> Op {
         self.op
+    }
+
+    /// The current operation, without a copy. Copying an operation that has just been written stalls the CPU.
+    #[inline(always)]
+    pub fn peek(&self) -> &Op {
+        &self.op
+    }
+
+    /// The current request. The current operation must be a transfer.
+    #[inline(always)]
+    pub fn slice(&self) -> &Slice {
+        let Op::Transfer(slice) = &self.op else { unreachable!("the operation is a transfer") };
+        slice
     }
 
     pub fn unit(&self) -> u64 {
@@ -101,7 +116,7 @@ impl Cursor {
         self.extent.members()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_unit(&mut self, schedule: &Schedule, list: &List, unit: u64) {
         self.unit = unit;
         self.pieces = list.amount_in(Measure::Pieces, unit);
@@ -112,14 +127,17 @@ impl Cursor {
         self.take_piece(list);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_piece(&mut self, list: &List) {
-        if self.pieces_done == self.pieces {
-            self.op = Op::EndUnit;
-            return;
+        if self.pieces_done == self.pieces { self.op = Op::EndUnit } else { self.find_piece(list) }
+    }
+
+    #[inline(never)]
+    fn find_piece(&mut self, list: &List) {
+        match self.sorted().get(self.pieces_done as usize) {
+            Some(piece) => self.piece = *piece,
+            None => self.piece = list.piece(self.unit, self.pieces_done),
         }
-        let sorted = self.sorted().get(self.pieces_done as usize).copied();
-        self.piece = sorted.unwrap_or_else(|| list.piece(self.unit, self.pieces_done));
         self.op = Op::StartPiece;
     }
 
@@ -146,6 +164,7 @@ impl Cursor {
         }
     }
 
+    #[inline(never)]
     fn start_ranges(&mut self, schedule: &Schedule, layout: &Layout) {
         match schedule.phase.coalesce_gap {
             None => self.progress = Progress::default(),
@@ -216,12 +235,13 @@ impl Cursor {
     }
 
     /// Moves past a transfer or a metadata call. A read passes the layout that it started the piece with.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         match self.op {
-            Op::Transfer(Slice { offset, len, .. }) if offset + len < self.extent.end => {
+            Op::Transfer(Slice { offset, len, payload, completes, .. }) if offset + len < self.extent.end => {
+                self.extent_done = (self.extent_done.0 + payload, self.extent_done.1 + completes);
                 let largest = self.rest_of_split.take().map_or(schedule.phase.request.get(), NonZeroU64::get);
-                self.op = Op::Transfer(self.extent.slice(offset + len, largest));
+                self.op = Op::Transfer(self.extent.slice_after(self.extent_done, offset + len, largest));
             }
             Op::Transfer(_) if self.has_read_all_ranges() => self.next_piece(list),
             Op::Transfer(_) => self.next_extent(schedule, list, layout)?,
@@ -236,6 +256,7 @@ impl Cursor {
         self.progress.is_done && self.extents.is_empty() && self.encoder.is_none()
     }
 
+    #[inline(never)]
     fn next_extent(&mut self, schedule: &Schedule, list: &List, layout: Option<&Layout>) -> Result<(), Corruption> {
         let extent = match &mut self.encoder {
             Some(encoder) => encoder.next_extent()?,
@@ -262,9 +283,10 @@ impl Cursor {
     fn enter(&mut self, extent: Extent, schedule: &Schedule) {
         self.op = Op::Transfer(extent.slice(extent.start, schedule.phase.request.get()));
         self.extent = extent;
+        self.extent_done = (0, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_piece(&mut self, list: &List) {
         if let Part::Fragment(_) = self.piece.part
             && let Some(fragment) = list.next_fragment(&self.piece)
@@ -277,6 +299,7 @@ impl Cursor {
         self.take_piece(list);
     }
 
+    #[inline(never)]
     fn next_object(&mut self, schedule: &Schedule, list: &List) {
         let objects = &mut self.queues.get_or_insert_default().objects;
         let Some(object) = objects.pop() else { return self.next_piece(list) };

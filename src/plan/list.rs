@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::order::{Order, Seeds};
 use super::windows::Windows;
 use crate::format::{Files, Fragment, Part, Rows, TensorSlice};
-use crate::lang::expr::{Shard, Split, Stage, Value};
+use crate::lang::expr::{BlockSizes, Shard, Split, Stage, Value};
 
 /// A table keeps at most this many offsets. The others are found by counting from the nearest earlier offset.
 const MAX_MARKS: u64 = 1 << 22;
@@ -311,7 +311,37 @@ impl List {
     }
 
     /// The piece at `position` in a unit. A window of `pack` has one position, which gives its first fragment.
-    pub fn piece(&self, unit: u64, mut position: u64) -> Piece {
+    #[inline(always)]
+    pub fn piece(&self, unit: u64, position: u64) -> Piece {
+        // Files, and blocks of equal files, in any order, are the commonest lists. They need no call.
+        let (list, unit) = self.without_orders(unit);
+        match &list.form {
+            Form::Files => Piece { file: unit, part: Part::Whole, index: 0 },
+            Form::Split(input, Some(Split::Blocks(BlockSizes::Fixed(size))), Counts::Each(each))
+                if let Some(len) = input.file_len
+                    && let (List { form: Form::Files, .. }, file) = input.without_orders(unit / each) =>
+            {
+                let index = unit % each;
+                let offset = index * size;
+                Piece { file, part: Part::Bytes { offset, len: (len - offset).min(*size) }, index }
+            }
+            _ => list.piece_of_any_form(unit, position),
+        }
+    }
+
+    /// Follows a unit back through the stages that only choose and reorder units.
+    #[inline(always)]
+    fn without_orders(&self, mut unit: u64) -> (&Self, u64) {
+        let mut list = self;
+        while let Form::Ordered(input, order) = &list.form {
+            unit = order.source(unit);
+            list = input;
+        }
+        (list, unit)
+    }
+
+    #[inline(never)]
+    fn piece_of_any_form(&self, unit: u64, mut position: u64) -> Piece {
         match &self.form {
             Form::Files => Piece { file: unit, part: Part::Whole, index: 0 },
             Form::Listed(pieces) => pieces[unit as usize],
@@ -373,15 +403,22 @@ impl List {
         pieces
     }
 
-    fn each(&self, measure: Measure) -> Option<u64> {
+    /// The amount in each unit, if all units hold the same amount.
+    #[inline]
+    pub fn each(&self, measure: Measure) -> Option<u64> {
         self.each[measure as usize]
     }
 
+    #[inline]
     pub fn amount_in(&self, measure: Measure, unit: u64) -> u64 {
-        match (&self.form, self.each(measure)) {
-            (_, Some(each)) => each,
-            (Form::Ordered(input, order), _) => input.amount_in(measure, order.source(unit)),
-            (Form::Grouped(input, size), _) => {
+        self.each(measure).unwrap_or_else(|| self.amount_in_unequal(measure, unit))
+    }
+
+    #[inline(never)]
+    fn amount_in_unequal(&self, measure: Measure, unit: u64) -> u64 {
+        match &self.form {
+            Form::Ordered(input, order) => input.amount_in(measure, order.source(unit)),
+            Form::Grouped(input, size) => {
                 let members = unit * size..((unit + 1) * size).min(input.len);
                 match input.each(measure) {
                     Some(each) => (members.end - members.start) * each,

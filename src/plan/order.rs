@@ -118,9 +118,18 @@ impl Order {
         })
     }
 
+    #[inline(always)]
     pub fn source(&self, index: u64) -> u64 {
         match *self {
             Self::Runs { start, run: 1, step } => start + index * step,
+            Self::Draw { key, len } => key.below(index, len),
+            _ => self.source_of_any_order(index),
+        }
+    }
+
+    #[inline(never)]
+    fn source_of_any_order(&self, index: u64) -> u64 {
+        match *self {
             Self::Runs { start, run, step } => start + index / run * step + index % run,
             Self::Reverse { last } => last - index,
             Self::Repeat { len } => index % len,

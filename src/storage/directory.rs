@@ -154,6 +154,7 @@ impl Directory {
     }
 
     /// Opens a file with one call, as a real job does.
+    #[inline(always)]
     pub(super) fn open_timed(&self, name: &str, flags: OFlags) -> io::Result<File> {
         self.unless_changed(name, super::calls::open_at(self.descriptor()?, name, flags | OFlags::CLOEXEC, FILE_MODE))
     }

@@ -63,6 +63,7 @@ impl Access {
     }
 
     /// Opens a file for reading, in the phase's folder or in the folder that the phase copies.
+    #[inline(always)]
     pub(super) fn source(&self, directory: &Directory, name: &str) -> io::Result<Source> {
         let source = Source::open_timed(directory, name, directory.guard_flags() | self.direct_flag())?;
         if let Source::File(file) = &source {

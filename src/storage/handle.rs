@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::calls::{close, write_at};
+use super::calls::{close, read_at, write_at};
 use super::file::Access;
 use super::layer::LayerFile;
 use super::remote::{Upload, wait_for};
@@ -21,6 +21,7 @@ pub enum Handle {
 impl Handle {
     /// Opens a file through the phase's layer, if it has one. `upload_size` is the final size of a written file, if it
     /// is known.
+    #[inline(always)]
     pub fn open(access: &Access, name: &str, upload_size: Option<u64>) -> io::Result<Self> {
         match access.layer.clone() {
             Some(layer) => layer.open(access, name, upload_size).map(Self::Layered),
@@ -28,6 +29,7 @@ impl Handle {
         }
     }
 
+    #[inline(always)]
     pub fn open_plain(access: &Access, name: &str, upload_size: Option<u64>) -> io::Result<Self> {
         if !access.writes {
             return access.source(&access.directory, name).map(Self::Read);
@@ -49,7 +51,16 @@ impl Handle {
         }
     }
 
+    #[inline(always)]
     pub fn transfer(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
+        match self {
+            Self::Read(Source::File(file)) => read_at(file, bytes, offset),
+            _ => self.transfer_any(offset, bytes, is_data),
+        }
+    }
+
+    #[inline(never)]
+    fn transfer_any(&self, offset: u64, bytes: &mut [u8], is_data: bool) -> io::Result<usize> {
         match self {
             Self::Read(source) => source.read(offset, bytes),
             Self::Write(file) => write_at(file, bytes, offset),
@@ -70,6 +81,7 @@ impl Handle {
         if let Self::Write(file) = self { file.sync_data() } else { self.sync() }
     }
 
+    #[inline(always)]
     pub fn close(self, is_cut: bool) -> io::Result<u64> {
         match self {
             Self::Read(Source::File(file)) | Self::Write(file) => close(file),

@@ -10,7 +10,7 @@ use super::{Directory, calls};
 
 pub enum Source {
     File(File),
-    Object(Reader),
+    Object(Box<Reader>),
 }
 
 impl Source {
@@ -23,9 +23,10 @@ impl Source {
     }
 
     /// Opens a file or an object with one call. `flags` apply only to a file.
+    #[inline(always)]
     pub(super) fn open_timed(directory: &Directory, name: &str, flags: OFlags) -> io::Result<Self> {
         match directory.object(name) {
-            Some((client, key)) => wait_for(client.open(&key)).map(Self::Object),
+            Some((client, key)) => wait_for(client.open(&key)).map(|reader| Self::Object(Box::new(reader))),
             None => directory.open_timed(name, OFlags::RDONLY | flags).map(Self::File),
         }
     }

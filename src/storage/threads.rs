@@ -12,8 +12,39 @@ use super::{Backend, Completion, Request, Tag, Transfer};
 
 pub struct Threads {
     accesses: Vec<Access>,
-    files: Vec<Option<Arc<Handle>>>,
+    files: Vec<Option<OpenFile>>,
     helpers: Option<Helpers>,
+}
+
+/// A file moves to the heap only when a helper or another worker needs it, so that a plain open allocates nothing.
+enum OpenFile {
+    Private(Handle),
+    Shared(Arc<Handle>),
+}
+
+impl OpenFile {
+    fn handle(&self) -> &Handle {
+        match self {
+            Self::Private(handle) => handle,
+            Self::Shared(handle) => handle,
+        }
+    }
+
+    fn into_shared(self) -> Arc<Handle> {
+        match self {
+            Self::Private(handle) => Arc::new(handle),
+            Self::Shared(handle) => handle,
+        }
+    }
+
+    /// Closes the file, unless another worker still holds it.
+    #[inline(always)]
+    fn close(self, is_cut: bool) -> io::Result<u64> {
+        match self {
+            Self::Private(handle) => handle.close(is_cut),
+            Self::Shared(handle) => Arc::into_inner(handle).map_or(Ok(0), |handle| handle.close(is_cut)),
+        }
+    }
 }
 
 type Job = (Tag, Arc<Handle>, Transfer);
@@ -29,10 +60,11 @@ struct Helpers {
 impl Threads {
     pub fn new(accesses: Vec<Access>, workers: usize, helpers: usize) -> io::Result<Self> {
         let helpers = (helpers > 0).then(|| Helpers::start(helpers)).transpose()?;
-        Ok(Self { accesses, files: vec![None; workers], helpers })
+        Ok(Self { accesses, files: (0..workers).map(|_| None).collect(), helpers })
     }
 }
 
+#[inline(always)]
 fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
     let (offset, is_data) = (transfer.offset, transfer.is_data);
     let moved = file.transfer(offset, transfer.bytes(), is_data);
@@ -41,43 +73,24 @@ fn transfer(tag: Tag, file: &Handle, mut transfer: Transfer) -> Completion {
 
 impl Backend for Threads {
     fn put_aside(&mut self, worker: u32) -> Option<KeptFile> {
-        Some(self.files[worker as usize].take()?)
+        Some(self.files[worker as usize].take()?.into_shared())
     }
 
     fn take_up(&mut self, worker: u32, file: KeptFile) {
-        self.files[worker as usize] = Some(restore(file));
+        self.files[worker as usize] = Some(OpenFile::Shared(restore(file)));
     }
 
     fn submit(&mut self, tag: Tag, request: Request) -> Option<Completion> {
-        let slot = &mut self.files[tag.worker as usize];
-        let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
-        let result = match (request, &*slot) {
-            (Request::Open { name, measure, len, .. }, _) => Handle::open(access(), name, len).and_then(|file| {
-                let len = if measure { file.len()? } else { 0 };
-                *slot = Some(Arc::new(file));
-                Ok(len)
-            }),
-            (Request::Stat { name }, _) => access().directory.stat(name),
-            (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
-            (Request::Mkdir { name }, _) => access().directory.mkdir(name).map(|()| 0),
-            (Request::Rename { name, new_name }, _) => access().directory.rename(name, new_name).map(|()| 0),
-            (Request::List { .. }, _) => Err(io::ErrorKind::Unsupported.into()),
-            (_, None) => Err(not_open()),
-            (Request::Transfer(request), Some(file)) => {
-                let Some(helpers) = &mut self.helpers else {
-                    return Some(transfer(tag, file, request));
-                };
+        let Request::Transfer(request) = request else { return Some(self.call(tag, request)) };
+        match (&self.files[tag.worker as usize], &mut self.helpers) {
+            (None, _) => Some(Completion { tag, result: Err(not_open()), buffer: None }),
+            (Some(OpenFile::Shared(file)), Some(helpers)) => {
                 helpers.waiting.push_back((tag, file.clone(), request));
                 helpers.dispatch();
-                return None;
+                None
             }
-            (Request::Sync { is_data_only: true }, Some(file)) => file.sync_data().map(|()| 0),
-            (Request::Sync { .. }, Some(file)) => file.sync().map(|()| 0),
-            (Request::Close { is_cut }, Some(_)) => {
-                slot.take().and_then(Arc::into_inner).map_or(Ok(0), |file| file.close(is_cut))
-            }
-        };
-        Some(Completion { tag, result, buffer: None })
+            (Some(file), _) => Some(transfer(tag, file.handle(), request)),
+        }
     }
 
     fn reap(&mut self, done: &mut Vec<Completion>) {
@@ -87,6 +100,36 @@ impl Backend for Threads {
             done.push(completion);
         }
         helpers.dispatch();
+    }
+}
+
+impl Threads {
+    /// Serves any request but a transfer, on the caller's thread.
+    #[inline(always)]
+    fn call(&mut self, tag: Tag, request: Request) -> Completion {
+        let slot = &mut self.files[tag.worker as usize];
+        let access = || &self.accesses[tag.worker as usize % self.accesses.len()];
+        let result = match (request, slot.as_ref().map(OpenFile::handle)) {
+            (Request::Open { name, measure, len, .. }, _) => Handle::open(access(), name, len).and_then(|file| {
+                let len = if measure { file.len()? } else { 0 };
+                *slot = Some(if self.helpers.is_some() {
+                    OpenFile::Shared(Arc::new(file))
+                } else {
+                    OpenFile::Private(file)
+                });
+                Ok(len)
+            }),
+            (Request::Stat { name }, _) => access().directory.stat(name),
+            (Request::Delete { name, is_folder }, _) => access().directory.delete(name, is_folder),
+            (Request::Mkdir { name }, _) => access().directory.mkdir(name).map(|()| 0),
+            (Request::Rename { name, new_name }, _) => access().directory.rename(name, new_name).map(|()| 0),
+            (Request::List { .. } | Request::Transfer(_), _) => Err(io::ErrorKind::Unsupported.into()),
+            (_, None) => Err(not_open()),
+            (Request::Sync { is_data_only: true }, Some(file)) => file.sync_data().map(|()| 0),
+            (Request::Sync { .. }, Some(file)) => file.sync().map(|()| 0),
+            (Request::Close { is_cut }, Some(_)) => slot.take().map_or(Ok(0), |file| file.close(is_cut)),
+        };
+        Completion { tag, result, buffer: None }
     }
 }
 

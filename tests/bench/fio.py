@@ -57,7 +57,6 @@ CASES = [
         (PSYNC, URING, AIO),
     ),
     Case("1 MiB writes with fsync", "1.0", WRITE, FIO_WRITE, (PSYNC, URING)),
-    CACHED_RANDOM,
     MAPPED,
     Case("direct 4 KiB random reads, depth 1", "", DIRECT, FIO_DIRECT, ALL_ENGINES[:2]),
     DEEP,
@@ -197,31 +196,15 @@ def small_files_rate(kit: Kit, files: int, ranks: int) -> float:
     return float(result["phases"][0]["requests_per_second"]) / 1e3
 
 
-def small_files(kit: Kit) -> None:
-    name = "100,000 cached files of 4 KiB"
-    if kit.only not in name:
-        return
-    source = small_files_source(kit, 100_000)
-    kit.wlrun("gen", source)
-    wlrun = partial(small_files_rate, kit, 100_000)
-
-    def peer() -> float:
-        files = "--directory=tiny --filename_format=$filenum.bin --nrfiles=100000 --filesize=4k --openfiles=1"
-        options = "--bs=4k --rw=read --file_service_type=sequential --fadvise_hint=0 --alloc-size=262144"
-        return float(kit.fio(f"{files} {options}", within=ONE_CORE)["read"]["iops"]) / 1e3
-
-    wlrun(2)
-    figures = kit.in_turn({"wlrun": lambda: wlrun(1), "two": lambda: wlrun(2), PSYNC: peer})
-    one, two = figures["wlrun"], figures.pop("two")
-    against_best(f"{name}, one core", 1, "k files/s", "1.3", figures)
-    row("the same on two cores, against wlrun on one", 2, "k files/s", spread(two), "", "", ratio(two, one), "1.8")
-    kit.wlrun("clean", source)
+def fio_small_files_rate(kit: Kit, files: int) -> float:
+    names = f"--directory=tiny --filename_format=$filenum.bin --nrfiles={files} --filesize=4k --openfiles=1"
+    options = "--bs=4k --rw=read --file_service_type=sequential --fadvise_hint=0 --alloc-size=262144"
+    return float(kit.fio(f"{names} {options}", within=ONE_CORE)["read"]["iops"]) / 1e3
 
 
 def against_fio(kit: Kit) -> None:
     header("Work", "Jobs", "Unit", "wlrun", "fio", "fio's best engine", "Ratio", "Target")
     transfers(kit)
-    small_files(kit)
     checkpoints(kit)
 
 

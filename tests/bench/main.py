@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from ceiling import ceiling
 from fio import against_fio, engine_overhead, engines
 from kit import ROOT, Kit
 from parts import editing, formats, hosts, inspecting, planning
@@ -18,6 +19,7 @@ from scale import limits, tenfold
 from training import training
 
 PARTS = {
+    "ceiling": ceiling,
     "fio": against_fio,
     "training": training,
     "limits": limits,

@@ -30,12 +30,27 @@ pub struct WorkerCounters {
     pub read_until: Nanos,
 }
 
-pub struct Done<'a> {
-    pub slice: &'a Slice,
-    pub is_index: bool,
-    pub moved: u64,
-    pub due: Nanos,
-    pub submitted: Nanos,
+/// A request that has ended.
+#[derive(Clone, Copy)]
+pub struct Done {
+    object: u64,
+    offset: u64,
+    len: u64,
+    payload: Bytes,
+    over_read: Bytes,
+    is_index: bool,
+    moved: Bytes,
+    due: Nanos,
+    submitted: Nanos,
+}
+
+impl Done {
+    #[inline(always)]
+    pub fn of(slice: &Slice, is_index: bool, moved: u64, due: Nanos, submitted: Nanos) -> Self {
+        let Slice { object, offset, len, payload, over_read, .. } = *slice;
+        let [payload, over_read, moved] = [Bytes(payload), Bytes(over_read), Bytes(moved)];
+        Self { object, offset, len, payload, over_read, is_index, moved, due, submitted }
+    }
 }
 
 impl Worker {
@@ -70,11 +85,11 @@ impl Worker {
 
     /// Counts a request that ended at the event loop's latest reading of the clock.
     #[inline(always)]
-    pub(super) fn count(&mut self, done: &Done, cx: &mut Context) {
+    pub(super) fn count(&mut self, done: Done, cx: &mut Context) {
         self.note_if_slow(done.submitted, cx);
-        let (slice, counters, now) = (done.slice, &mut self.counters, cx.resources.now);
-        let payload = Bytes(slice.payload);
-        let moved = Bytes(done.moved);
+        let Done { payload, moved, .. } = done;
+        let counters = &mut self.counters;
+        let now = cx.resources.now;
         counters.finished_at = now;
         counters.io_time += now - done.submitted;
         counters.payload += payload;
@@ -87,26 +102,34 @@ impl Worker {
             cx.distributions().index_latency.saturating_record((now - done.submitted).get());
         } else {
             counters.requests += 1;
-            counters.over_read += Bytes(slice.over_read);
-            cx.distributions().record_request(slice.len, now - done.due);
+            counters.over_read += done.over_read;
+            cx.distributions().record_request(done.len, now - done.due);
             cx.resources.meter.add_request(now - done.due);
             if cx.phase.verb == Verb::Write && cx.phase.is_durable_only_when_synced() {
                 self.extras().undurable.add(Undurable { bytes: payload, since: cx.state.phase_time(done.submitted) });
             } else {
                 cx.distributions().timeline.record(time, payload);
             }
-            if cx.state.context.hooks.traffic.is_some() && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
-                cx.resources.touches.push((self.file.id, slice.offset, slice.len));
-            }
-            if cx.state.context.hooks.page_cache.is_some() {
-                let Slice { offset, len, .. } = *slice;
-                let access =
-                    PageAccess { file: self.file.id, offset, len, opened_at: self.file.opened_at, ended_at: now };
-                cx.resources.page_accesses[cx.member].0.push(access);
-            }
         }
-        if cx.state.context.hooks.trace.is_some() {
-            self.trace(done, cx);
+        if cx.has_observers {
+            self.tell_observers(done, cx);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_observers(&self, done: Done, cx: &mut Context) {
+        let hooks = &cx.state.context.hooks;
+        let Done { offset, len, is_index, .. } = done;
+        if hooks.traffic.is_some() && !is_index && cx.phase.verb == Verb::Read && cx.phase.dataset().is_some() {
+            cx.resources.touches.push((self.file.id, offset, len));
+        }
+        if hooks.page_cache.is_some() && !is_index {
+            let ended_at = cx.resources.now;
+            let access = PageAccess { file: self.file.id, offset, len, opened_at: self.file.opened_at, ended_at };
+            cx.resources.page_accesses[cx.member].0.push(access);
+        }
+        if hooks.trace.is_some() {
+            self.trace(&done, cx);
         }
     }
 
@@ -128,7 +151,8 @@ impl Worker {
 
     #[cold]
     fn trace(&self, done: &Done, cx: &Context) {
-        let (Slice { object, offset, len, .. }, files) = (*done.slice, &cx.state.schedule.files);
+        let Done { object, offset, len, .. } = *done;
+        let files = &cx.state.schedule.files;
         let (verb, file) = (if done.is_index { "index" } else { cx.phase.verb.word() }, self.file.index.unwrap_or(0));
         let what = || EventKind::Operation { verb, file: files.name(file, object), range: Some((offset, len)) };
         let event = || Event {

@@ -73,11 +73,12 @@ pub enum Action {
 
 impl Worker {
     /// Opens one of a file's objects, in place of any other.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
         if self.file.is_open && self.file.object == object { Ok(()) } else { self.open_another(file, object, cx) }
     }
 
+    #[inline(never)]
     fn open_another(&mut self, file: u64, object: u64, cx: &mut Context) -> Step {
         self.release_file(cx)?;
         if cx.phase.open.keeps_files() && self.resume((file, object), cx)? {
@@ -146,11 +147,12 @@ impl Worker {
     }
 
     /// Reads the file's index, unless its layout is known.
-    #[inline]
+    #[inline(always)]
     pub(super) fn index(&mut self, cx: &mut Context) -> Step {
         if self.file.layout.as_ref().is_some_and(Layout::needs_no_metadata) { Ok(()) } else { self.read_index(cx) }
     }
 
+    #[inline(never)]
     fn read_index(&mut self, cx: &mut Context) -> Step {
         if self.file.index.is_none() && !self.recall_headers(cx) {
             self.adopt(cx.state.schedule.files.layout(self.cursor.piece().file), cx);
@@ -306,6 +308,7 @@ impl Worker {
         Ok(())
     }
 
+    #[inline(always)]
     pub(super) fn control(&mut self, action: Action, request: Request, cx: &mut Context) -> Step {
         self.control = Some(Control { action, started: cx.tick() });
         let completion = cx

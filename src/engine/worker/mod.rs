@@ -19,7 +19,7 @@ mod served;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use super::epoch::EpochState;
+use super::epoch::{EpochState, PhaseContext};
 use super::kept_files::KeptFiles;
 use super::rank::{Address, Rank};
 use super::report::StopPoint;
@@ -27,13 +27,14 @@ use super::resources::LoopResources;
 use super::stats::Distributions;
 use super::timeline::Undurable;
 use super::turns::Turns;
+use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::units::Nanos;
 use crate::dataset::{self, Faults};
-use crate::format::Corruption;
+use crate::format::{Corruption, Slice};
 use crate::lang::spec::{BoundPhase, OnError, Open, Verb};
 use crate::plan::{Cursor, List, Op, Piece};
-use crate::storage::cache;
+use crate::storage::{Directory, cache};
 use count::WorkerCounters;
 use extras::Extras;
 use file::{Control, FileState};
@@ -163,6 +164,9 @@ pub struct Context<'a> {
     /// The ranks whose prefetch windows the workers use. The list is empty if the workers' slot does that for them.
     windows: &'a [Rank],
     pub is_capped: bool,
+    /// Whether a trace, the traffic or the model of the page cache must hear of each request.
+    has_observers: bool,
+    clock: &'a dyn Clock,
 }
 
 impl Worker {
@@ -278,7 +282,7 @@ impl Worker {
         &self.rank_state(cx).share.list
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&mut self, cx: &mut Context) -> Step<Stage> {
         let rank = self.rank_state(cx);
         let claimed = match self.assignment {
@@ -301,17 +305,8 @@ impl Worker {
         if cx.phase.on_error == OnError::Count {
             self.note_unit_start();
         }
-        if let (Some(directory), files) = (&cx.state.context.hooks.evict_directory, &cx.state.schedule.files) {
-            let names =
-                |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
-            for name in rank.share.list.pieces(unit).flat_map(names) {
-                if let Err(error) = cache::evict(directory, &name) {
-                    let fault = self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
-                    self.stage = Stage::Work;
-                    return Err(self.count_error(fault, errors::kind(&error), cx.resources.now, cx));
-                }
-            }
-            self.extras().evicted_at = cx.tick();
+        if let Some(directory) = &cx.state.context.hooks.evict_directory {
+            self.evict_unit(directory, unit, cx)?;
         }
         if cx.state.service.is_some() {
             return Ok(Stage::Lag { until: self.split_start() });
@@ -319,18 +314,35 @@ impl Worker {
         Ok(Stage::Work)
     }
 
+    #[inline(never)]
+    fn evict_unit(&mut self, directory: &Directory, unit: u64, cx: &mut Context) -> Step {
+        let files = &cx.state.schedule.files;
+        let names =
+            |piece: Piece| files.objects(piece.file).into_iter().map(move |object| files.name(piece.file, object));
+        for name in self.list(cx).pieces(unit).flat_map(names) {
+            if let Err(error) = cache::evict(directory, &name) {
+                let fault = self.fail(cx, self.faults(cx).io("evict", &directory.path().join(&name), &error));
+                self.stage = Stage::Work;
+                return Err(self.count_error(fault, errors::kind(&error), cx.resources.now, cx));
+            }
+        }
+        self.extras().evicted_at = cx.tick();
+        Ok(())
+    }
+
     /// Follows the cursor, unit after unit, until a request is left in flight or the step has taken long enough.
+    #[inline(never)]
     fn work(&mut self, cx: &mut Context) -> Step<Stage> {
         let end = cx.resources.now + MAX_STEP_TIME;
         for _ in 0..MAX_OPS_PER_STEP {
-            match self.cursor.op() {
+            match *self.cursor.peek() {
                 Op::StartPiece if cx.is_capped => return Ok(self.abandon_unit(0)),
-                Op::Transfer(slice) if cx.is_capped => return Ok(self.abandon_unit(slice.offset)),
+                Op::Transfer(Slice { offset, .. }) if cx.is_capped => return Ok(self.abandon_unit(offset)),
                 Op::StartPiece => {
                     self.start_piece(cx)?;
                     continue;
                 }
-                Op::Transfer(slice) => self.issue(slice, cx)?,
+                Op::Transfer(_) => self.issue(cx)?,
                 Op::Metadata { .. } if !cx.phase.verb.is_metadata() => self.stage = self.open_empty_file(cx)?,
                 Op::Metadata { .. } if cx.phase.verb == Verb::List => self.stage = self.open_folder(cx)?,
                 Op::Metadata { object, completes } => self.call_on_name(object, completes, cx)?,
@@ -385,7 +397,7 @@ impl Worker {
     }
 
     /// Moves the cursor past the operation that is being issued.
-    #[inline]
+    #[inline(always)]
     fn advance_cursor(&mut self, cx: &Context) -> Step {
         let advanced = self.cursor.advance(&cx.state.schedule, self.list(cx), self.file.layout.as_ref());
         advanced.map_err(|corruption| self.unwritable(corruption, cx))
@@ -461,8 +473,19 @@ impl Worker {
     }
 
     /// Makes sure that the window has admitted `samples` for this worker.
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, samples: u64, cx: &mut Context) -> Step {
+        if samples <= self.admitted && !cx.phase.reads_inline {
+            return Ok(());
+        }
+        if cx.phase.steps.is_none() && cx.state.service.is_none() && self.member.is_none() {
+            self.admitted = self.admitted.max(samples);
+            return Ok(());
+        }
+        self.ask_window(samples, cx)
+    }
+
+    fn ask_window(&mut self, samples: u64, cx: &mut Context) -> Step {
         // Once all samples of a piece are complete, the rest of the piece is read without a wait.
         let waits_for_step = samples > 0 && self.waits_for_step(cx);
         if samples <= self.admitted && !waits_for_step {
@@ -533,7 +556,9 @@ impl<'a> Context<'a> {
         let windows =
             if state.turns.as_ref().is_some_and(Turns::delivers_whole_turns) { &[] } else { &state.ranks[..] };
         let state = state.member(member);
-        Self { state, phase: &state.context.schedule.phase, resources, member, windows, is_capped }
+        let PhaseContext { schedule, hooks, clock, .. } = &*state.context;
+        let has_observers = hooks.trace.is_some() || hooks.traffic.is_some() || hooks.page_cache.is_some();
+        Self { state, phase: &schedule.phase, resources, member, windows, is_capped, has_observers, clock: &**clock }
     }
 
     fn distributions(&mut self) -> &mut Distributions {
@@ -547,8 +572,9 @@ impl<'a> Context<'a> {
     }
 
     /// Reads the clock.
+    #[inline(always)]
     fn tick(&mut self) -> Nanos {
-        self.resources.now = self.state.context.clock.now();
+        self.resources.now = self.resources.clock.now(self.clock);
         self.resources.now
     }
 }

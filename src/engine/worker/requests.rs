@@ -61,22 +61,23 @@ pub enum Processing {
 
 impl Worker {
     /// Issues the cursor's request, once the queue, the window, the file and the rate allow it.
-    #[inline]
-    pub(super) fn issue(&mut self, slice: Slice, cx: &mut Context) -> Step {
+    #[inline(always)]
+    pub(super) fn issue(&mut self, cx: &mut Context) -> Step {
         if self.buffers_held >= cx.phase.depth || self.requests.len() >= MAX_UNRETIRED {
             return Err(Stop::Blocked);
         }
-        self.admit(slice.works_on, cx)?;
-        self.open(self.cursor.piece().file, slice.object, cx)?;
+        self.admit(self.cursor.slice().works_on, cx)?;
+        self.open(self.cursor.piece().file, self.cursor.slice().object, cx)?;
         self.read_known_index(cx)?;
         if self.file.awaits_first_request && self.split_first_request(cx) {
             return Ok(());
         }
-        self.await_rate(slice.len, cx)?;
+        self.await_rate(self.cursor.slice().len, cx)?;
         let position = self.position;
-        self.position += slice.completes;
-        self.admitted -= slice.completes;
-        self.start_request(slice, position, false, cx)?;
+        let completes = self.cursor.slice().completes;
+        self.position += completes;
+        self.admitted -= completes;
+        self.start_request(None, position, cx)?;
         self.advance_cursor(cx)
     }
 
@@ -87,64 +88,75 @@ impl Worker {
         cx.phase.wanted.first_request.is_some_and(|len| self.cursor.split_request(len.get()))
     }
 
+    #[inline(never)]
     pub(super) fn request_index(&mut self, offset: u64, len: u64, cx: &mut Context) -> Step {
         // `footer_request` leaves the first request for data as it is.
         self.file.awaits_first_request &= cx.phase.wanted.footer_request.is_some();
         let mut slice = Slice::of_index(offset, len);
         slice.object = self.file.object;
-        self.start_request(slice, 0, true, cx)
+        self.start_request(Some(&slice), 0, cx)
     }
 
+    /// Starts a read of this slice of an `index`, or else the cursor's request.
     #[inline(always)]
-    fn start_request(&mut self, slice: Slice, position: u64, is_index: bool, cx: &mut Context) -> Step {
+    fn start_request(&mut self, index: Option<&Slice>, position: u64, cx: &mut Context) -> Step {
+        let is_index = index.is_some();
+        let Slice { object, offset, len: wanted_len, .. } = *index.unwrap_or_else(|| self.cursor.slice());
         let mask = cx.state.context.alignment - 1;
-        let start = slice.offset & !mask;
-        let len = ((slice.offset + slice.len + mask) & !mask) - start;
+        let start = offset & !mask;
+        let len = ((offset + wanted_len + mask) & !mask) - start;
         let held = if cx.state.context.hooks.sampled_ranks.is_some() && !is_index { 0 } else { len as usize };
         let mut buffer =
             cx.resources.take_buffer(held).map_err(|error| self.request_fault("get memory for", &error, cx))?;
         if let Some(encoder) = self.cursor.encoder() {
-            encoder.fill(slice.object, start, &mut buffer[..held]);
+            encoder.fill(object, start, &mut buffer[..held]);
             self.note_write(cx);
         }
-        let ticket = self.first_ticket.wrapping_add(self.requests.len() as u32);
+        let tag =
+            Tag { worker: self.address.worker, ticket: self.first_ticket.wrapping_add(self.requests.len() as u32) };
         let submitted = cx.tick();
         let due = self.scheduled.take_if(|_| !is_index).map_or(submitted, |due| due.min(submitted));
-        let keeps_bytes = is_index || self.file.decoder.is_some();
         let transfer = Transfer { offset: start, buffer, at: 0, len: len as usize, is_data: !is_index };
-        match self.submit(ticket, transfer, cx) {
-            // A request that is already done, with none before it and nothing to decode, need not join the queue.
-            Some(Completion { result: Ok(moved), buffer: Some(buffer), .. })
-                if moved == len && !keeps_bytes && self.requests.is_empty() =>
-            {
-                cx.resources.return_buffer(buffer);
-                self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
-                self.preprocess(slice.completes, position, cx.resources.now, cx);
-                Ok(())
-            }
-            completion => {
-                let members = if keeps_bytes && !is_index { self.cursor.members().cloned() } else { None };
-                // Most workers have one request in flight, and a host may have 100,000 workers.
-                if self.requests.capacity() == 0 {
-                    self.requests.reserve_exact(1);
-                }
-                self.requests.push_back(InFlight {
-                    slice,
-                    members,
-                    position,
-                    is_index,
-                    start,
-                    len,
-                    moved: 0,
-                    due,
-                    submitted,
-                    is_complete: false,
-                    buffer: None,
-                });
-                self.buffers_held += 1;
-                completion.map_or(Ok(()), |completion| self.complete(completion, cx))
-            }
+        let mut completion = cx.resources.backend.submit(tag, Request::Transfer(transfer));
+        if completion.is_some() {
+            cx.tick();
         }
+        let keeps_bytes = is_index || self.file.decoder.is_some();
+        let slice = index.unwrap_or_else(|| self.cursor.slice());
+        // A request that is already done, with none before it and nothing to decode, need not join the queue.
+        if let Some(Completion { result: Ok(moved), buffer, .. }) = &mut completion
+            && *moved == len
+            && !keeps_bytes
+            && self.requests.is_empty()
+            && let Some(buffer) = buffer.take()
+        {
+            let completes = slice.completes;
+            let done = Done::of(slice, is_index, len, due, submitted);
+            cx.resources.return_buffer(buffer);
+            self.count(done, cx);
+            self.preprocess(completes, position, cx.resources.now, cx);
+            return Ok(());
+        }
+        let request = InFlight {
+            slice: *slice,
+            members: if keeps_bytes && !is_index { self.cursor.members().cloned() } else { None },
+            position,
+            is_index,
+            start,
+            len,
+            moved: 0,
+            due,
+            submitted,
+            is_complete: false,
+            buffer: None,
+        };
+        // Most workers have one request in flight, and a host may have 100,000 workers.
+        if self.requests.capacity() == 0 {
+            self.requests.reserve_exact(1);
+        }
+        self.requests.push_back(request);
+        self.buffers_held += 1;
+        completion.take().map_or(Ok(()), |completion| self.complete(completion, cx))
     }
 
     #[inline]
@@ -237,7 +249,7 @@ impl Worker {
         } else {
             self.release(buffer, cx);
         }
-        self.count(&Done { slice: &slice, is_index, moved, due, submitted }, cx);
+        self.count(Done::of(&slice, is_index, moved, due, submitted), cx);
         Ok(())
     }
 
@@ -360,11 +372,19 @@ impl Worker {
     }
 
     /// Starts `preprocess`. Each sleep counts from the end of the last, so that late wake-ups do not add up.
-    #[inline]
+    #[inline(always)]
     fn preprocess(&mut self, samples: u64, position: u64, from: Nanos, cx: &mut Context) {
         match cx.phase.preprocess {
             _ if samples == 0 => {}
             None => self.deliver(samples, position, from, cx),
+            Some(_) => self.start_preprocess(samples, position, from, cx),
+        }
+    }
+
+    #[inline(never)]
+    fn start_preprocess(&mut self, samples: u64, position: u64, from: Nanos, cx: &mut Context) {
+        match cx.phase.preprocess {
+            None => {}
             Some(_) if self.waits_for_step(cx) => self.processing = Processing::Deferred { samples, position },
             Some(_) if let Some(processing) = self.simulate_part(samples, position, from, cx) => {
                 self.processing = processing
@@ -385,7 +405,7 @@ impl Worker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
         self.counters.samples += samples;
         if cx.state.steps > 0 {
@@ -395,7 +415,7 @@ impl Worker {
     }
 
     /// Passes samples on to the rank or to the service, without counting them as read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hand_over(&mut self, samples: u64, position: u64, time: Nanos, cx: &mut Context) {
         cx.resources.meter.add_samples(samples);
         if let Some(service) = &cx.state.service {

@@ -214,6 +214,7 @@ impl Row {
 }
 
 impl Places {
+    #[inline]
     pub fn get(&self, row: u64) -> Record {
         match *self {
             Self::Regular { first, span, payload } => Record {
@@ -254,7 +255,15 @@ impl Places {
 
     /// The payload bytes and the number of complete records of `rows` before an offset. Within a record, the payload
     /// counts before the framing.
+    #[inline]
     pub fn before(&self, rows: Rows, at: u64) -> (u64, u64) {
+        // Within the first of equal records, as in a file of one sample, no division is needed.
+        if let Self::Regular { first, span, payload } = *self
+            && let Some(within) = at.checked_sub(first + rows.first * span).filter(|within| *within < span)
+            && rows.count > 0
+        {
+            return (within.min(payload), 0);
+        }
         let done = Rows::between(rows.first, self.ended_by(at).min(rows.end()));
         let begun = (done.count < rows.count).then(|| self.get(done.end()));
         (self.payload(done) + begun.map_or(0, |record| at.saturating_sub(record.start).min(record.payload)), done.count)

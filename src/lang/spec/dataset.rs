@@ -429,7 +429,12 @@ impl Content {
             out.push('/');
         }
         let Names { prefix, digits, suffix } = &self.names;
-        _ = write!(out, "{prefix}{index:0digits$}{suffix}");
+        // Each open builds a name, and `write!` would take a tenth of wlrun's time for a small file.
+        let mut number = itoa::Buffer::new();
+        let number = number.format(index);
+        out.push_str(prefix);
+        out.extend(std::iter::repeat_n('0', digits.saturating_sub(number.len())));
+        out.extend([number, suffix.as_str()]);
         if !self.directories {
             out.extend([".", self.extension()]);
         }
