@@ -170,6 +170,11 @@ impl Monitor {
         for (index, history) in &ledger.histories {
             let phase = &mut phases[*index];
             phase.history = history.result(ledger.origin, phase.longest_stall_seconds.is_some());
+            // An outage may begin in one epoch, and last through the untimed work into the next.
+            if let (Some(longest), Some(history)) = (&mut phase.longest_stall_seconds, &phase.history) {
+                *longest = longest.max(history.longest_silence());
+                phase.stalled_seconds = phase.stalled_seconds.max(*longest);
+            }
             phase.recovery_seconds = phase.history.as_ref().and_then(|all| all.worst_incident()?.recovery_seconds);
             if matches!(phase.status, PhaseStatus::Interrupted | PhaseStatus::Failed) {
                 phase.so_far = history.so_far();

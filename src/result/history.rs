@@ -91,6 +91,18 @@ impl Errors {
 }
 
 impl History {
+    /// The longest time within an incident in which no request succeeded.
+    pub fn longest_silence(&self) -> f64 {
+        let silences = self.intervals.split(|interval| interval.requests > 0);
+        let spans = silences.filter_map(|silence| Some((silence.first()?.start, silence.last()?.end)));
+        let overlaps = spans.flat_map(|(start, end)| {
+            self.incidents
+                .iter()
+                .map(move |incident| end.min(incident.start + incident.seconds) - start.max(incident.start))
+        });
+        overlaps.fold(0.0, f64::max)
+    }
+
     /// The incident with the slowest recovery. An incident without a recovery is worse than any other.
     pub fn worst_incident(&self) -> Option<&Incident> {
         let time = |incident: &Incident| incident.recovery_seconds.unwrap_or(f64::INFINITY);

@@ -33,16 +33,18 @@ impl GapWatch {
         self.last_epoch_end = Some(RealClock::start().now());
     }
 
-    /// Call this when an epoch is about to begin. Tells the meters if the gap before it was an outage.
-    pub fn begin_epoch(&mut self, meters: &PhaseMeters) {
-        let Some(start) = self.last_epoch_end.take() else { return };
+    /// Call this when an epoch is about to begin. If the gap before it was an outage, this tells the meters,
+    /// and returns the gap's length.
+    pub fn begin_epoch(&mut self, meters: &PhaseMeters) -> Option<Nanos> {
+        let start = self.last_epoch_end.take()?;
         let now = RealClock::start().now();
         let gap = now - start;
         if self.longest_usual.is_some_and(|usual| gap > (usual * MIN_HANG_FACTOR).max(usual + MIN_HANG)) {
             meters.add_outage(start, now);
-        } else {
-            self.longest_usual = self.longest_usual.max(Some(gap));
+            return Some(gap);
         }
+        self.longest_usual = self.longest_usual.max(Some(gap));
+        None
     }
 }
 

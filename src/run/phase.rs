@@ -319,6 +319,15 @@ impl Started {
         self.comm.any(self.thread_pool.time_left() == Some(Duration::ZERO))
     }
 
+    /// Adds an outage since the last epoch to the time of a phase that runs by the clock, which it has kept from its work.
+    fn count_gap(&mut self, phase: &BoundPhase) {
+        let Some(gap) = self.gap_watch.begin_epoch(&self.meters) else { return };
+        // Removing an old checkpoint may take long, and is no part of saving the next.
+        if phase.duration.is_some() && phase.model().is_none() {
+            self.records.iter_mut().for_each(|record| record.add_outage(gap));
+        }
+    }
+
     /// Runs epoch `number` of this run of the phase, unless the phase is out of time.
     fn run_epoch(
         &mut self,
@@ -328,6 +337,7 @@ impl Started {
         nested: &mut [Nested<PhaseRun>],
     ) -> Result<Option<Epochs>, Diagnostic> {
         if self.is_out_of_time()? {
+            self.count_gap(&members[0].schedule.phase);
             return Ok(None);
         }
         let index = self.records[0].epochs_run;
@@ -358,6 +368,7 @@ impl Started {
         }
         members[0].gate.take().iter().try_for_each(|gate| gate.pass(cancel))?;
         if self.is_out_of_time()? {
+            self.count_gap(&members[0].schedule.phase);
             return Ok(None);
         }
 
@@ -366,7 +377,7 @@ impl Started {
         self.comm.barrier()?;
         self.set_deadlines(members);
         self.start_watching(members);
-        self.gap_watch.begin_epoch(&self.meters);
+        self.count_gap(&members[0].schedule.phase);
         let cufile_reads = || members[0].gpus.as_ref()?.cuda().read_counts();
         let cufile_reads_before = cufile_reads();
         let before = Usage::now();

@@ -17,7 +17,7 @@ use crate::base::units::{Bytes, Nanos};
 use crate::cluster::Machine;
 use crate::dataset::{Eviction, Names};
 use crate::engine::service::ServiceReport;
-use crate::engine::{CacheFigures, Counters, Distributions, RankReport, RankSteps};
+use crate::engine::{CacheFigures, Counters, Distributions, RankReport, RankSteps, Stall};
 use crate::format::Decoded;
 use crate::format::transform::Output;
 use crate::lang::spec::{Decode, Deliver, OnError, Verb};
@@ -89,6 +89,8 @@ pub struct Record {
     /// The result of each host, and the range of its ranks.
     hosts: Vec<(HostResult, Range<usize>)>,
     pub elapsed: Nanos,
+    /// The sum and the longest of the outages between epochs. `elapsed` includes them.
+    gap_outages: Option<(Nanos, Nanos)>,
     pub steps: u64,
     /// How long the slowest rank waited for the first step of the first epoch, if every rank took that step.
     first_wait: Option<Nanos>,
@@ -147,6 +149,7 @@ impl Record {
             sequential_share: None,
             hosts: hosts.into_iter().enumerate().map(host).collect(),
             elapsed: Nanos::ZERO,
+            gap_outages: None,
             steps: 0,
             first_wait: None,
             usage: Usage {
@@ -177,6 +180,14 @@ impl Record {
     pub fn add_reads(&mut self, bytes: f64, cached: f64) {
         self.read_bytes += bytes;
         self.cached_bytes += cached;
+    }
+
+    /// Counts an outage between two epochs as time in which nothing moved.
+    pub fn add_outage(&mut self, time: Nanos) {
+        let (sum, longest) = self.gap_outages.unwrap_or_default();
+        self.gap_outages = Some((sum + time, longest.max(time)));
+        self.elapsed += time;
+        self.goodput.add_stall(Stall { waited: time, ..Stall::default() });
     }
 
     pub fn add_eviction(&mut self, eviction: Eviction) {
@@ -441,8 +452,13 @@ impl Record {
             headline: None,
             cached_share: self.cached_share(),
             cpu_wait_share: self.cpu_wait,
-            longest_stall_seconds: outages.iter().copied().reduce(f64::max),
-            stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage),
+            longest_stall_seconds: outages
+                .iter()
+                .copied()
+                .chain(self.gap_outages.map(|(_, longest)| longest.seconds()))
+                .reduce(f64::max),
+            stalled_seconds: outages.iter().fold(0.0, |sum, outage| sum + outage)
+                + self.gap_outages.map_or(0.0, |(sum, _)| sum.seconds()),
             errors: (phase.on_error == OnError::Count).then(|| self.errors.clone()),
             // The monitor fills in these three when the run ends.
             recovery_seconds: None,

@@ -99,6 +99,9 @@ def run_soak(
     check(f"{title}: it passes no floor", not phase["au_met"], result["headline"])
     recorded = sum(record["bytes"] for record in records_of(live))
     check(f"{title}: the live records add up", recorded == phase["bytes"], f"{recorded:,} of {phase['bytes']:,} B")
+    timed = f"{phase['seconds']:.1f} s timed, with a longest stall of {phase['longest_stall_seconds']:.1f} s"
+    is_counted = phase["seconds"] > SOAK_SECONDS - 5 and phase["longest_stall_seconds"] > DOWN_SECONDS - 5
+    check(f"{title}: the figures include the outage", is_counted, timed)
     history = phase["history"]
     worst = max(history["incidents"], key=lambda incident: incident["seconds"])
     late = datetime.fromisoformat(history["started_at"]).timestamp() + worst["start"] - killed_at

@@ -53,3 +53,20 @@ def test_a_store_that_freezes_for_good_misses_the_latency_target(s3, proxy):
     phase = s3.run("exec", status=1)["phases"][0]
     assert phase["p99_met"] is False
     assert [incident["recovery_seconds"] for incident in phase["history"]["incidents"]] == [None]
+
+
+@pytest.mark.parametrize("s3", ["minio"], indirect=True)
+def test_an_outage_between_epochs_counts_as_time_of_the_phase(s3, proxy):
+    s3.workload(DATA + "phase p { write = data; epochs = unlimited; duration = 6 s; on_error = count }")
+    hangs = []
+
+    def hang_once(seen):
+        if not hangs and seen.method == "PUT" and seen.key.endswith("dataset.json") and len(proxy.data("PUT")) >= 24:
+            hangs.append(seen)
+            time.sleep(5)
+
+    proxy.spoil = hang_once
+    phase = s3.run("exec")["phases"][0]
+    assert hangs
+    assert phase["longest_stall_seconds"] >= 5
+    assert phase["bytes_per_second"] < phase["bytes"] / 5
