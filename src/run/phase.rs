@@ -324,7 +324,7 @@ impl Started {
         let Some(gap) = self.gap_watch.begin_epoch(&self.meters) else { return };
         // Removing an old checkpoint may take long, and is no part of saving the next.
         if phase.duration.is_some() && phase.model().is_none() {
-            self.records.iter_mut().for_each(|record| record.add_outage(gap));
+            self.records.iter_mut().chain(&mut self.outer_record).for_each(|record| record.add_outage(gap));
         }
     }
 

@@ -134,8 +134,10 @@ mod tests {
             let second = date.parse::<jiff::Timestamp>().unwrap().as_second();
             let signing = Signing::new(Arc::new(keys), "eu-west-1", requester_pays, second).unwrap();
             let mut ours = headers(&HeaderValue::from_static("store:9000"), path, &(5..100), Some(&signing)).unwrap();
-            ours.remove(ACCEPT);
-            ours.remove(USER_AGENT);
+            // The library leaves these three to its HTTP client.
+            for name in [ACCEPT, HOST, USER_AGENT] {
+                ours.remove(name).unwrap();
+            }
             assert_eq!(&ours, request.headers());
         }
     }
