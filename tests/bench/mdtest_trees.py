@@ -8,8 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 CALL = re.compile(r'(mkdir|rmdir|unlink|rename|stat|newfstatat|statx|openat)\w*\([^"]*"([^"]+)"(.*)\) += \d+')
 OPS = {"rmdir": "delete", "unlink": "delete", "newfstatat": "stat", "statx": "stat"}

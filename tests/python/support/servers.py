@@ -36,14 +36,14 @@ class Server:
     port: int
     environment: dict[str, str]
 
-    def s3(self, connections: int = 10) -> Any:
+    def s3(self) -> Any:
         return boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{self.port}",
             aws_access_key_id=KEY_ID,
             aws_secret_access_key=SECRET,
             region_name="us-east-1",
-            config=Config(max_pool_connections=connections, proxies={}),
+            config=Config(proxies={}),
         )
 
 
