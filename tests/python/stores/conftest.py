@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import time
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -77,6 +79,15 @@ class Site:
 
     def put(self, key, body):
         self.server.s3().put_object(Bucket=servers.BUCKET, Key=f"{self.prefix}/{key}", Body=body)
+
+    def take_leases_from(self, process, proxy):
+        """Waits for the process's first upload, and removes all leases while the process is stopped."""
+        while not proxy.data("PUT"):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGSTOP)
+        for key in [key for key in self.objects() if ".wlrun-leases" in key]:
+            self.server.s3().delete_object(Bucket=servers.BUCKET, Key=f"{self.prefix}/{key}")
+        process.send_signal(signal.SIGCONT)
 
     def open_uploads(self):
         uploads = self.server.s3().list_multipart_uploads(Bucket=servers.BUCKET).get("Uploads", [])

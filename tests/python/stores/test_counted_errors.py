@@ -1,11 +1,8 @@
 """Under `on_error = count`, a run on a store counts each failure by its kind, and none of the failed bytes."""
 
-import signal
 import time
 
 import pytest
-
-import servers
 
 DATA = "dataset data { format = raw; files = 8; file_size = 40 kB; storage = s }\nstorage s { retries = 0 }\n"
 
@@ -34,12 +31,7 @@ def test_a_lost_lease_still_ends_the_run(s3, proxy):
     proxy.spoil = lambda seen: time.sleep(0.1) if seen.is_data and seen.method == "PUT" else None
     process = s3.start("exec", "w.wl", "--data", s3.url)
     try:
-        while not proxy.data("PUT"):
-            time.sleep(0.01)
-        process.send_signal(signal.SIGSTOP)
-        for key in [key for key in s3.objects() if ".wlrun-leases" in key]:
-            s3.server.s3().delete_object(Bucket=servers.BUCKET, Key=f"{s3.prefix}/{key}")
-        process.send_signal(signal.SIGCONT)
+        s3.take_leases_from(process, proxy)
         assert "lost its" in process.communicate(timeout=60)[1]
         assert process.returncode == 3
     finally:

@@ -32,6 +32,7 @@ def test_a_run_asks_for_the_planned_ranges_and_lists_no_data(s3, proxy):
     assert phase["requests"] == phase["store"]["requests"] == sum(seen.is_data for seen in proxy.seen)
     [endpoint] = phase["store"]["endpoints"]
     assert (endpoint["url"], endpoint["requests"], endpoint["failed"]) == (proxy.url, phase["requests"], 0)
+    assert (endpoint["errors"], endpoint["addresses"], endpoint["unreachable_addresses"]) == ({}, [], [])
     assert 0 < phase["store"]["first_byte"]["p50"] <= phase["latency"]["max"]
     assert (phase["cache"]["outcome"], phase["device_bytes"]) == ("remote", None)
     assert all(".wlrun-leases" in seen.query for seen in proxy.seen if "list-type" in seen.query)

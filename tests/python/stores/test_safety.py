@@ -1,11 +1,8 @@
 """On a store too, wlrun harms no object, stops without its lease, and ends in time."""
 
-import signal
 import time
 
 from conftest import codes
-
-import servers
 
 SMALL = "dataset data { format = npy; files = 3; sample_size = 40 kB }\nphase p { read = data }"
 
@@ -23,12 +20,7 @@ def test_an_object_that_is_not_wlruns_stays(s3):
 def test_a_process_without_its_lease_marks_nothing_complete(s3, proxy):
     proxy.spoil = lambda seen: time.sleep(0.3) if seen.is_data and seen.method == "PUT" else None
     process = s3.workload(SMALL).start("gen", "w.wl", "--data", s3.url)
-    while not proxy.data("PUT"):
-        time.sleep(0.01)
-    process.send_signal(signal.SIGSTOP)
-    for key in [key for key in s3.objects() if ".wlrun-leases" in key]:
-        s3.server.s3().delete_object(Bucket=servers.BUCKET, Key=f"{s3.prefix}/{key}")
-    process.send_signal(signal.SIGCONT)
+    s3.take_leases_from(process, proxy)
     assert "lost its" in process.communicate(timeout=60)[1]
     assert process.returncode == 3
     assert b'"state": "partial"' in s3.get("w/data/.wlrun-dataset.json")
