@@ -16,4 +16,5 @@ pub mod sequential;
 pub mod split_names;
 pub mod stamp;
 pub mod supervise;
+pub mod sync;
 pub mod units;

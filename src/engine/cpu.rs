@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::mailbox::locked;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 
 /// In one turn, an event loop computes for at most this long while other requests may need its attention.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cpu::ModelledCores;
 use super::kept_files::SharedFiles;
-use super::mailbox::{Mailbox, locked};
+use super::mailbox::Mailbox;
 use super::page_cache::PageCache;
 use super::rank::{Address, Rank};
 use super::report::{EpochReport, RankReport, Tally};
@@ -19,6 +19,7 @@ use super::turns::Turns;
 use crate::base::clock::Clock;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::random::Key;
+use crate::base::sync::locked;
 use crate::base::units::{AtomicNanos, Nanos};
 use crate::cluster::Comm;
 use crate::format::{Corruption, Decoded};

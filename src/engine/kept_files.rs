@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use super::mailbox::locked;
 use super::rank::Address;
+use crate::base::sync::locked;
 use crate::format::{Layout, MetadataRange};
 use crate::storage::KeptFile;
 

@@ -1,13 +1,10 @@
 //! Messages to a thread that may be waiting for something else as well.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::task::Waker;
 
-/// Locks a mutex and ignores poisoning, because a panic under a lock fails the run anyway.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::base::sync::locked;
 
 pub struct Mailbox<T> {
     messages: Mutex<Vec<T>>,

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::mailbox::locked;
 use crate::base::random::mix;
+use crate::base::sync::locked;
 use crate::base::units::{Bytes, Nanos};
 
 const PAGE: u64 = 4096;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use super::mailbox::locked;
 use super::round_robin::RoundRobin;
 use super::timeline::Undurable;
 use super::walk::Walk;
 use super::window::Window;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Order, Phase};
 use crate::plan::{Measure, Share};

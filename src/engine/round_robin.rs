@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use super::mailbox::locked;
 use super::rank::Address;
 use super::window::Window;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Phase, Steps};
 use crate::plan::{self, Share};

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::mailbox::locked;
+use crate::base::sync::locked;
 use crate::result::Event;
 
 #[derive(Debug)]

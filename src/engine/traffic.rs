@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
-use super::mailbox::locked;
 use crate::base::random::mix;
+use crate::base::sync::locked;
 
 /// Files are counted in regions of this size.
 const REGION: u64 = 1 << 20;

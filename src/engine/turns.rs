@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::epoch::EpochState;
-use super::mailbox::locked;
 use super::object_cache::{CacheFigures, CacheTurn, NextOperation, RankCache, Script};
 use super::resources::LoopResources;
 use super::worker::{Assignment, Worker};
 use crate::base::random::Key;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::lang::spec::{Group, Order, TurnSchedule};
 use crate::plan::{Measure, Share};

@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use super::mailbox::locked;
 use super::rank::Address;
+use crate::base::sync::locked;
 
 #[derive(Default)]
 pub struct Walk(Mutex<Progress>);

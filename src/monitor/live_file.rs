@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Observer, locked};
+use super::Observer;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise;
+use crate::base::sync::locked;
 use crate::result::LiveRecord;
 
 /// The keys of a `LiveRecord`, in its order.

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::buckets::{BUCKETS, bucket_of};
-use super::locked;
 use super::sample::{Counts, Trouble};
+use crate::base::sync::locked;
 use crate::base::units::{Bytes, Nanos};
 
 /// The totals of one event loop since its phase began. Only that loop's thread writes them, so it needs no atomic

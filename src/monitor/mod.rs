@@ -15,7 +15,7 @@ mod prometheus;
 mod sample;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -23,6 +23,7 @@ use jiff::Timestamp;
 use crate::base::clock::{Clock, RealClock};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::supervise;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::result::{LiveRecord, PhaseResult, PhaseStatus};
@@ -51,10 +52,6 @@ pub trait Observer: std::fmt::Debug + Send + Sync {
     fn flush(&self) -> Option<String> {
         None
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn wall_time(origin: Timestamp, since: Nanos) -> String {

@@ -7,9 +7,10 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::{Observer, locked};
+use super::Observer;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::{self, TICK};
+use crate::base::sync::locked;
 use crate::result::LiveRecord;
 
 /// A client that is silent for this long, or whose request is longer than this, is hung up on.

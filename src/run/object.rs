@@ -1,6 +1,6 @@
 //! What a phase works on during a run: a dataset, or a model's checkpoints.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use std::time::Instant;
 
@@ -9,6 +9,7 @@ use super::sharing_hosts::SharingHosts;
 use super::stored::Stored;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::supervise::Cancel;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::dataset::{self, Checkpoints, LOCK_NAME, salts};
@@ -23,10 +24,6 @@ use crate::storage::Directory;
 pub enum Object {
     Dataset(Arc<Mutex<Stored>>),
     Model(Arc<Checkpoints>, SharingHosts),
-}
-
-fn locked(stored: &Mutex<Stored>) -> MutexGuard<'_, Stored> {
-    stored.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Finds the alignment for direct I/O by probing the existing file `name`.

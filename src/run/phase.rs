@@ -306,7 +306,7 @@ impl Started {
         let name = phase.outer_name();
         let path = if is_in_job { format!("{}.{name}", phase.workload_name) } else { name.clone() };
         let stores: Vec<_> = members.iter().filter_map(|setup| setup.metrics.clone()).collect();
-        let retries = Box::new(move || stores.iter().map(|metrics| metrics.counts().retries).sum());
+        let retries = Box::new(move || stores.iter().map(|metrics| metrics.retries()).sum());
         self.watching = Some(monitor.watch(&path, self.meters.clone(), retries));
     }
 

@@ -10,12 +10,13 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
 use super::location::unless_missing;
 use crate::base::host;
+use crate::base::sync::locked;
 
 const RENEWAL: Duration = Duration::from_secs(10);
 const EXPIRY: Duration = Duration::from_secs(60);
@@ -182,10 +183,6 @@ impl Drop for Series {
     fn drop(&mut self) {
         self.release();
     }
-}
-
-fn locked(series: &Mutex<Series>) -> MutexGuard<'_, Series> {
-    series.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl FileLease {

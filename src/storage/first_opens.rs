@@ -9,11 +9,12 @@ use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::Directory;
 use super::cache::{self, Residency};
 use crate::base::os;
+use crate::base::sync::locked;
 
 const SHARDS: usize = 64;
 /// Beyond 1.8 million names (19 MB), no more are remembered, and every open of a further file counts as its first.
@@ -23,10 +24,6 @@ const ALWAYS_INSPECTED: u64 = 64;
 const INSPECTIONS_PER_DOUBLING: u64 = 8;
 /// An inspection is timed, so it looks only at the start of a file.
 const MAX_INSPECTED_BYTES: u64 = 32 << 20;
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Which files of one dataset have been opened. All phases and jobs that use the dataset share it.
 #[derive(Debug)]

@@ -8,9 +8,9 @@ use super::master::{Master, Sizes};
 use super::message::{Message, Order, Piece, Request};
 use super::mpi_link::MpiLink;
 use super::{Autoscaler, Network, ServiceContext, ServiceState};
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::engine::epoch::{self, EpochState};
-use crate::engine::mailbox::locked;
 use crate::engine::rank::Address;
 use crate::engine::stepper::RankSteps;
 

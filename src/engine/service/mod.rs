@@ -25,9 +25,10 @@ pub use outbox::NextSplit;
 use outbox::Outbox;
 pub use report::{ServiceReport, WorkerCounts};
 
-use super::mailbox::{Mailbox, locked};
+use super::mailbox::Mailbox;
 use super::rank::Rank;
 use super::report::RankReport;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 use crate::cluster::Comm;
 use crate::plan::{Epoch, Share};

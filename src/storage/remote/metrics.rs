@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::addresses::{RoundRobin, Route, Server};
 use super::fault::{Cause, Fault};
 use crate::base::histogram;
+use crate::base::sync::locked;
 use crate::base::units::Nanos;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -210,7 +211,7 @@ impl RequestMetrics {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
         let shard = &self.shards[THREAD.with(|thread| thread % self.shards.len())];
-        change(shard.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
+        change(locked(&shard.0).get_or_insert_default())
     }
 
     /// Reads that go on long after `deadline` are abandoned.
@@ -224,9 +225,13 @@ impl RequestMetrics {
         (nanos > 0).then(|| *EPOCH + Duration::from_nanos(nanos))
     }
 
+    /// The same as `counts().retries`, without adding up the histograms.
+    pub fn retries(&self) -> u64 {
+        self.shards.iter().filter_map(|shard| Some(locked(&shard.0).as_ref()?.retries)).sum()
+    }
+
     pub fn counts(&self) -> StoreCounts {
-        let shards =
-            self.shards.iter().filter_map(|shard| shard.0.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let shards = self.shards.iter().filter_map(|shard| locked(&shard.0).clone());
         shards.fold(StoreCounts::default(), |total, counts| total.plus(*counts))
     }
 
